@@ -1,0 +1,1 @@
+"""Three exact ways to compute a structured convolution, and the choice among them."""
