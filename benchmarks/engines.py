@@ -19,7 +19,7 @@ from scipy.optimize import nnls
 from timing import side_by_side
 
 from fracsrf_pl import FracSRFConv2d, SRFConv2d
-from fracsrf_pl.hardware import keep_freed_memory
+from fracsrf_pl.allocator import keep_freed_memory
 from fracsrf_pl.layers import StructuredConv2d
 from fracsrf_pl.layers.engines import choice
 

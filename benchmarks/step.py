@@ -13,7 +13,8 @@ from torch import nn
 from torch.profiler import ProfilerActivity, profile
 
 from fracsrf_pl import clip_parameters, parameter_groups, swap_convs
-from fracsrf_pl.hardware import describe, keep_freed_memory
+from fracsrf_pl.allocator import keep_freed_memory
+from fracsrf_pl.hardware import describe
 from fracsrf_pl.layers import pin_radii, structured_layers
 from fracsrf_pl.models.backbones import build_backbone
 
@@ -76,9 +77,9 @@ def main() -> None:
         for label, options in variants.items():
             models[label] = swap_convs(build_backbone(name, 3, 10), args.layer, engine=args.engine, **options)
         if args.checkpoint and name == args.networks[0]:
-            from fracsrf_pl.models import load_model
+            from fracsrf_pl.models.checkpoints import load_network
 
-            models["trained"] = load_model(args.checkpoint).network
+            models["trained"] = load_network(args.checkpoint)
         for precision in args.precisions:
             steps = {k: training_step(m, *INPUTS[name], args.device, precision == "bf16") for k, m in models.items()}
             if args.memory:

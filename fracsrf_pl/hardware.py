@@ -1,21 +1,16 @@
 """Defaults that depend on the machine."""
 
-import ctypes
 import os
 import platform
 
 import torch
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each large tensor's pages to the kernel, only to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch reads it at its first allocation
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_MAX, 0)
-        libc.mallopt(_M_TRIM_THRESHOLD, -1)
+def threads_for(processes: int) -> int:
+    """Each process's share of the cores, where several run on one machine and nobody has divided them."""
+    if "OMP_NUM_THREADS" in os.environ or processes == 1:
+        return torch.get_num_threads()
+    return min(torch.get_num_threads(), max(1, (os.cpu_count() or 1) // processes))
 
 
 def has_fast_bfloat16(accelerator: str) -> bool:

@@ -1,0 +1,7 @@
+# FracSRF-NiN on CIFAR-10.
+dataset: cifar10
+model:
+  first_sigma: 0.75
+data:
+  val_fraction: 0.02
+  translate: 0.1

@@ -1,0 +1,116 @@
+"""Batches that depend only on the seed and their position, so that a run can stop and go on anywhere."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from fracsrf_pl.datamodules.augment import DRAWS, Augmentation, augment
+from fracsrf_pl.datamodules.images import evaluation_batch, to_floats
+from fracsrf_pl.seeds import generator
+
+Batch = tuple[Tensor, Tensor]
+
+
+class Images(Protocol):
+    """uint8 images of shape (count, y, x, channels): a tensor, or files that are read when asked for."""
+
+    @property
+    def shape(self) -> torch.Size: ...
+
+    def __getitem__(self, indices: Tensor, /) -> Tensor: ...
+
+
+@dataclass
+class Split:
+    images: Images
+    labels: Tensor
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def batch(self, indices: Tensor) -> Batch:
+        return to_floats(self.images[indices]), self.labels[indices]
+
+    def sample(self, count: int) -> Batch:
+        """At most `count` images, the same ones each time."""
+        return self.batch(torch.randperm(len(self), generator=generator("sample"))[:count])
+
+
+@dataclass
+class TrainingBatches:
+    """One rank's part of each global batch. An epoch is `repeats` shuffled passes, topped up to whole batches."""
+
+    split: Split
+    batch_size: int
+    repeats: int
+    augmentation: Augmentation
+    seed: int
+    rank: int
+    world_size: int
+    device: torch.device
+    position: Callable[[], tuple[int, int]]  # the epoch, and how many of its batches are done
+
+    def __post_init__(self) -> None:
+        images = self.split.images
+        self.images = images.to(self.device) if isinstance(images, Tensor) else images
+
+    def __len__(self) -> int:
+        return math.ceil(self.repeats * len(self.split) / (self.batch_size * self.world_size))
+
+    def _plan(self, epoch: int) -> list[Tensor]:
+        """This rank's image indices, mirror flags and random draws, each (batches, batch size, …)."""
+        count, total = len(self.split), len(self) * self.batch_size * self.world_size
+        random = generator(self.seed, "epoch", epoch)
+        indices = torch.cat([torch.randperm(count, generator=random) for _ in range(math.ceil(total / count))])[:total]
+        # Mirroring each image on alternate passes shows both versions sooner than a coin would.
+        parity = torch.randint(2, (count,), generator=generator(self.seed, "mirror"))
+        mirrored = (parity[indices] + epoch * self.repeats + torch.arange(total) // count) % 2 == 1
+        plan = indices, mirrored, torch.rand(total, DRAWS, generator=random)
+        return [part.unflatten(0, (-1, self.world_size, self.batch_size))[:, self.rank] for part in plan]
+
+    def __iter__(self) -> Iterator[Batch]:
+        epoch, done = self.position()  # read at the first batch, by when a checkpoint has been restored
+        indices, mirrored, draws = self._plan(epoch)
+        labels, mirrored, draws = (part.to(self.device) for part in (self.split.labels[indices], mirrored, draws))
+        for i in range(done, len(self)):
+            x = to_floats(self.images[indices[i]].to(self.device))
+            yield augment(x, draws[i], mirrored[i], self.augmentation), labels[i]
+
+
+@dataclass
+class EvaluationBatches:
+    """Each image once, in the same batches at any world size. A rank whose share runs out gets empty ones."""
+
+    split: Split
+    rank: int
+    world_size: int
+
+    def __post_init__(self) -> None:
+        self.batch_size = evaluation_batch(*self.split.images.shape[1:3])
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.split) / (self.batch_size * self.world_size))
+
+    def __iter__(self) -> Iterator[Batch]:
+        indices = torch.arange(len(self.split))
+        for i in range(len(self)):
+            start = (i * self.world_size + self.rank) * self.batch_size
+            yield self.split.batch(indices[start : start + self.batch_size])
+
+
+@dataclass
+class Steps:
+    """Step numbers, for a model that draws its own samples."""
+
+    count: int
+    position: Callable[[], tuple[int, int]]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[int]:
+        yield from range(self.position()[1], self.count)

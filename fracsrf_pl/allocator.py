@@ -1,0 +1,16 @@
+"""Process-wide memory settings. The command line applies them; importing the layers does not."""
+
+import ctypes
+import os
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each large tensor's pages to the kernel, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages; torch reads this at its first allocation
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, -1)

@@ -1,0 +1,58 @@
+"""The command line. Nothing heavy is imported until a command needs it."""
+
+import sys
+from importlib import import_module
+
+from fracsrf_pl import __version__
+from fracsrf_pl.allocator import keep_freed_memory
+from fracsrf_pl.cluster import exit_with_parent, is_first_process
+from fracsrf_pl.errors import RunError, UserError, suggestion
+from fracsrf_pl.signals import Interrupted, stop_request
+
+COMMANDS = {
+    "fit": "Train, test, and write a run folder",
+    "validate": "Score a checkpoint on its validation split",
+    "test": "Score a checkpoint on its test split",
+    "predict": "Label an image, or a folder of them",
+    "export": "Write a checkpoint as ONNX or .pt2",
+    "inspect": "Report what a checkpoint learned, or what a config builds",
+    "prepare": "Download and check a config's data, ahead of a job",
+    "sweep": "Run a grid of settings and seeds, then tabulate it",
+    "study": "Make the paper's figures that need no data set",
+}
+_USAGE = "\n".join(
+    [
+        "usage: fracsrf COMMAND [flags]    (or: python -m fracsrf_pl COMMAND)",
+        "\nTrain CNNs with structured filters. Start with: fracsrf fit --config stl10\n",
+        *(f"  {name:10}{purpose}" for name, purpose in COMMANDS.items()),
+        "\nfracsrf COMMAND --help lists a command's flags; fracsrf --version prints the version.",
+    ]
+)
+
+
+def _dispatch(arguments: list[str]) -> None:
+    command = arguments[0] if arguments else "--help"
+    if command in ("-h", "--help", "--version"):
+        print(f"fracsrf_pl {__version__}" if command == "--version" else _USAGE)
+    elif command in COMMANDS:
+        stop_request.listen()
+        exit_with_parent()
+        keep_freed_memory()
+        module = import_module(f"fracsrf_pl.commands.{'evaluate' if command in ('validate', 'test') else command}")
+        getattr(module, command)(arguments[1:])
+    else:
+        raise UserError(f"Unknown command {command!r}.{suggestion(command, COMMANDS)} See fracsrf --help.")
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    try:
+        _dispatch(sys.argv[1:] if arguments is None else arguments)
+    except (RunError, Interrupted) as error:
+        if is_first_process() or not isinstance(error, Interrupted):
+            print(f"fracsrf: {error}", file=sys.stderr)
+        return error.status
+    except OSError as error:
+        print(f"fracsrf: {error}", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,75 @@
+"""The checkpoint format. Nothing here needs Lightning, so commands that only read start quickly."""
+
+import io
+import pickle
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fracsrf_pl.errors import UserError
+from fracsrf_pl.files import replacing
+from fracsrf_pl.models.cnn import CNN, CNNSettings
+from fracsrf_pl.models.textures import TextureNetwork, TextureSettings
+
+FORMAT = 1
+KEY = "fracsrf_pl"  # our part of Lightning's dictionary
+METHODS: dict[str, tuple[type, type]] = {"cnn": (CNNSettings, CNN), "fisher": (TextureSettings, TextureNetwork)}
+
+Checkpoint = dict[str, Any]
+Network = CNN | TextureNetwork
+
+
+def check_format(found: object, path: Path) -> None:
+    if not isinstance(found, int) or found > FORMAT:
+        raise UserError(f"{path} has format {found}, and this release reads up to {FORMAT}. Upgrade fracsrf_pl.")
+
+
+def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+    content = io.BytesIO()
+    torch.save(checkpoint, content)  # torch's own writer hides why a write failed
+    with replacing(path) as partial:
+        partial.write_bytes(content.getbuffer())
+
+
+def read_checkpoint(path: str | Path) -> Checkpoint:
+    """Load tensors and plain values. No code is run, and nothing that the file names is imported."""
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise UserError(f"There is no checkpoint file {path}. A run keeps its own in checkpoints/last.ckpt.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.testzip():  # torch does not check the sums that it writes
+                raise zipfile.BadZipFile
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise UserError(f"{path} names code to run, so it was not loaded. fracsrf_pl did not write it.") from error
+    except PermissionError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    except Exception as error:
+        raise UserError(f"{path} is truncated, damaged or not a checkpoint. Restore it from a copy.") from error
+    own = checkpoint.get(KEY) if isinstance(checkpoint, dict) else None
+    if isinstance(own, dict):
+        check_format(own.get("format"), path)
+    complete = isinstance(own, dict) and all(isinstance(checkpoint.get(k), dict) for k in ("state_dict", "hyper_parameters"))
+    if not complete or checkpoint[KEY].get("method") not in list(METHODS):
+        raise UserError(f"{path} is not a fracsrf_pl checkpoint. Give a run's checkpoints/last.ckpt.")
+    return checkpoint
+
+
+def network_from(checkpoint: Checkpoint) -> Network:
+    settings_class, network_class = METHODS[checkpoint[KEY]["method"]]
+    settings = dict(checkpoint["hyper_parameters"])
+    try:
+        with torch.random.fork_rng([]):
+            network = network_class(settings.pop("spec"), settings_class(**settings))
+        network.load_state_dict({k.removeprefix("network."): v for k, v in checkpoint["state_dict"].items()})
+    except (KeyError, RuntimeError, TypeError) as error:
+        raise UserError(f"The checkpoint's weights and settings do not fit together: {str(error)[:300]}") from error
+    return network.eval()
+
+
+def load_network(path: str | Path) -> Network:
+    """A checkpoint's network, ready for floats in [0, 1]. Its `spec` has the classes and the image size."""
+    return network_from(read_checkpoint(path))
