@@ -1,7 +1,7 @@
 """Time every engine on random layer shapes, and see how near `auto` comes to the best.
 
-    python benchmarks/engines.py --seed 1 --shapes 100       # check
-    python benchmarks/engines.py --seed 0 --shapes 500 --fit  # refit the prices that `auto` uses
+python benchmarks/engines.py --seed 1 --shapes 100       # check
+python benchmarks/engines.py --seed 0 --shapes 500 --fit  # refit the prices that `auto` uses
 """
 
 import argparse

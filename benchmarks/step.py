@@ -1,6 +1,6 @@
 """A training step of each structured network, as a multiple of the plain network's.
 
-    python benchmarks/step.py [--device cuda] [--networks nin resnet32] [--checkpoint FILE] [--memory]
+python benchmarks/step.py [--device cuda] [--networks nin resnet32] [--checkpoint FILE] [--memory]
 """
 
 import argparse

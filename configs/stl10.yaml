@@ -2,6 +2,9 @@
 dataset: stl10
 data:
   batch_size: 50
-  val_fraction: 0.04
+  val_fraction: 0.02
+  zoom: 0.3
+  color: 0.3
+  cutout: 0.25
 trainer:
-  max_epochs: 50
+  max_epochs: 80

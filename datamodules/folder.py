@@ -119,7 +119,11 @@ class ImageFolder(ImageData):
         height, width = (max(1, round(scale * side)) for side in sides)
         channels = 1 if all(header.grey for header in headers) else 3
         return DataSpec(
-            classes=self.classes, channels=channels, height=height, width=width, scale=scale if self.keep_scale else None
+            classes=self.classes,
+            channels=channels,
+            height=height,
+            width=width,
+            scale=scale if self.keep_scale else None,
         )
 
     def _load(self, stage: Stage) -> Split:

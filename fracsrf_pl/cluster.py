@@ -67,4 +67,7 @@ def requeue_if_due(number: int) -> None:
         due = number == TIME_LIMIT_SIGNAL
     if due:
         done = _scontrol("requeue", job)
-        print(f"Could not requeue job {job}: {done.stderr}" if done.returncode else f"Requeued job {job}.", file=sys.stderr)
+        print(
+            f"Could not requeue job {job}: {done.stderr}" if done.returncode else f"Requeued job {job}.",
+            file=sys.stderr,
+        )

@@ -5,6 +5,8 @@ import platform
 
 import torch
 
+from fracsrf_pl.errors import UserError
+
 
 def threads_for(processes: int) -> int:
     """Each process's share of the cores, where several run on one machine and nobody has divided them."""
@@ -24,5 +26,14 @@ def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     if device.type == "cpu":
-        return f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"
+        return (
+            f"{platform.machine()} CPU ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} threads"
+        )
     return device.type
+
+
+def chosen_device(name: str | None) -> torch.device:
+    try:
+        return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
+    except (AssertionError, RuntimeError) as error:
+        raise UserError(f"Cannot use the device {name!r}: {str(error).splitlines()[0]}") from error

@@ -1,5 +1,8 @@
 """Pictures of filters and results, shared by TensorBoard, `inspect` and `sweep`."""
 
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 import torch
 from matplotlib import colormaps
@@ -8,10 +11,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from torch import Tensor
 
+from fracsrf_pl.files import replacing
 from fracsrf_pl.filters.gaussian import MAX_ORDER, order_pairs
 from fracsrf_pl.layers import FracSRFConv2d, StructuredConv2d
 
 ORDER_BINS = 4 * MAX_ORDER
+STYLE: Any = {"font.size": 9, "axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
 _MOST_LABELS = 30
 
 
@@ -74,3 +79,8 @@ def pixels_of(figure: Figure) -> np.ndarray:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return np.asarray(canvas.buffer_rgba())[..., :3]
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with replacing(path) as unfinished:
+        figure.savefig(unfinished, dpi=150)

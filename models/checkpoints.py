@@ -52,7 +52,9 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
     own = checkpoint.get(KEY) if isinstance(checkpoint, dict) else None
     if isinstance(own, dict):
         check_format(own.get("format"), path)
-    complete = isinstance(own, dict) and all(isinstance(checkpoint.get(k), dict) for k in ("state_dict", "hyper_parameters"))
+    complete = isinstance(own, dict) and all(
+        isinstance(checkpoint.get(k), dict) for k in ("state_dict", "hyper_parameters")
+    )
     if not complete or checkpoint[KEY].get("method") not in list(METHODS):
         raise UserError(f"{path} is not a fracsrf_pl checkpoint. Give a run's checkpoints/last.ckpt.")
     return checkpoint

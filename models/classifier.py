@@ -41,7 +41,15 @@ class ImageClassifier(ScoredModule):
         return {"max_epochs": max_epochs or (EPOCHS if max_steps == -1 else -1)}
 
     def summary(self) -> dict[str, Any]:
-        return {**super().summary(), "backbone": self.settings.backbone, "layer": self.settings.layer}
+        terms = self._alpha_entropy().exp().item() if self.settings.layer != "conv" else None
+        return super().summary() | {
+            "backbone": self.settings.backbone,
+            "layer": self.settings.layer,
+            "alpha_terms": terms,
+        }
+
+    def _alpha_entropy(self) -> Tensor:
+        return torch.stack([layer.alpha_entropy() for layer in structured_layers(self).values()]).mean()
 
     def setup(self, stage: str) -> None:
         if stage == "fit" and self.settings.compile:
@@ -85,8 +93,7 @@ class ImageClassifier(ScoredModule):
         scores = self(images).float()
         loss = nn.functional.cross_entropy(scores, labels, label_smoothing=self.settings.label_smoothing)
         if self.settings.entropy_penalty:
-            entropies = [layer.alpha_entropy() for layer in structured_layers(self).values()]
-            loss = loss + self.settings.entropy_penalty * torch.stack(entropies).mean()
+            loss = loss + self.settings.entropy_penalty * self._alpha_entropy()
         self.log("train_loss", loss, prog_bar=True)
         self.log("train_accuracy", (scores.argmax(1) == labels).float().mean())
         self.log("lr", self.trainer.optimizers[0].param_groups[0]["lr"])

@@ -51,7 +51,7 @@ class CNNSettings:
     engine: Engine = "auto"
     """How convolutions are computed. All give the same result."""
     compile: bool = False
-    """Use torch.compile, which repays its start-up in runs of more than a few minutes."""
+    """Use torch.compile on everything between the structured layers."""
 
     optimizer: Literal["adamw", "sgd"] = "adamw"
     """The optimiser."""

@@ -32,7 +32,9 @@ def check_output(path: Path, *suffixes: str) -> None:
         raise UserError(f"--output must end in {' or '.join(suffixes)}, and {path} does not.")
     if suffixes and path.is_dir():
         raise UserError(f"--output must be a file, and {path} is a folder.")
-    nearest = next(place for place in (path.absolute().parents if suffixes else (path, *path.absolute().parents)) if place.exists())
+    nearest = next(
+        place for place in (path.absolute().parents if suffixes else (path, *path.absolute().parents)) if place.exists()
+    )
     if not nearest.is_dir():
         raise UserError(f"Cannot write to {path}: {nearest} is a file.")
 

@@ -1,4 +1,4 @@
-"""One step ahead of LightningCLI: gathers a command's settings from its checkpoint, configs and flags, in that order."""
+"""One step ahead of LightningCLI: gathers settings from a checkpoint, configs and flags, in that order."""
 
 import sys
 from dataclasses import dataclass

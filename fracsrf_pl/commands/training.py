@@ -36,9 +36,15 @@ class Run:
         self.started = time.monotonic()
         self.app, self.data = app, app.datamodule
         trial = app.build_trainer([], logger=False, enable_checkpointing=False)
-        if self.data.is_subset and any(isinstance(callback, EarlyStopping) for callback in trial.early_stopping_callbacks):
+        if self.data.is_subset and any(
+            isinstance(callback, EarlyStopping) for callback in trial.early_stopping_callbacks
+        ):
             raise UserError("A few-sample run cannot stop early: that would use labels from outside its subset.")
-        self.settings = {**app.settings, "data.root": str(self.data.folder.resolve()), "data.seed": self.data.random_seed}
+        self.settings = {
+            **app.settings,
+            "data.root": str(self.data.folder.resolve()),
+            "data.seed": self.data.random_seed,
+        }
         batch = self.data.batch_size * trial.world_size if MODULES[app.method].shares_batches else None
         self.identity = identity_of(self.settings, batch, self.data.fingerprint())
         if app.request.checkpoint:
@@ -50,7 +56,9 @@ class Run:
     def _adopt(self, checkpoint: Checkpoint) -> None:
         """Going on from --ckpt_path is the same run if the settings are, and otherwise a run of its own."""
         stored = checkpoint[KEY]["identity"]
-        if changed := differences(*({key: side.get(key) for key in _PLACE_IN_THE_DATA} for side in (stored, self.identity))):
+        if changed := differences(
+            *({key: side.get(key) for key in _PLACE_IN_THE_DATA} for side in (stored, self.identity))
+        ):
             raise UserError(f"Training cannot go on from this checkpoint with other data or batches:{changed}")
         if "continues" in stored:
             self.identity["continues"] = stored["continues"]
@@ -93,7 +101,9 @@ class Run:
         if first:
             self.folder.start(self.identity, self.app.dump())
             size = "×".join(str(data.spec[side]) for side in ("channels", "height", "width"))  # type: ignore[literal-required]
-            print(f"{len(train):,} training and {len(val):,} validation images of {size} in {len(data.classes)} classes")
+            print(
+                f"{len(train):,} training and {len(val):,} validation images of {size} in {len(data.classes)} classes"
+            )
             print(f"{model.summary()['parameters']:,} parameters, {trainer.precision}, world size {trainer.world_size}")
             print(f"{f'Resuming at step {step} in' if step else 'Writing to'} {self.folder.path}", flush=True)
 
@@ -105,7 +115,11 @@ class Run:
             results |= score(trainer, model, data, split)
         if first:
             results |= {"train_samples": len(train), **model.summary(), "dataset": self.app.dataset}
-            results |= {"epochs": trainer.current_epoch, "steps": trainer.global_step, "seconds": round(saver.seconds, 1)}
+            results |= {
+                "epochs": trainer.current_epoch,
+                "steps": trainer.global_step,
+                "seconds": round(saver.seconds, 1),
+            }
             results |= {"seed": self.app.config.seed_everything, "precision": trainer.precision}
             self._finish(model, results | circumstances(trainer))
 

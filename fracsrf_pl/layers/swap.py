@@ -85,7 +85,12 @@ def _structured(conv: nn.Conv2d, kind: type[StructuredConv2d], project: bool, op
         given = (0, 0) if padding == "valid" else padding
         padding = tuple(p + d * growth for p, d in zip(given, conv.dilation, strict=True))
     kept = {name: getattr(conv, name) for name in ("stride", "dilation", "groups", "padding_mode")}
-    kept |= {"padding": padding, "bias": conv.bias is not None, "device": conv.weight.device, "dtype": conv.weight.dtype}
+    kept |= {
+        "padding": padding,
+        "bias": conv.bias is not None,
+        "device": conv.weight.device,
+        "dtype": conv.weight.dtype,
+    }
     layer = kind(conv.in_channels, conv.out_channels, **kept, **{**options, "sigma": sigma})
     layer.requires_grad_(conv.weight.requires_grad)
     if project:

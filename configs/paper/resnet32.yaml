@@ -1,0 +1,21 @@
+# The paper's recipe for structured ResNet-32. It states no schedule or augmentation; these follow N-JetNet's.
+dataset: cifar10
+model:
+  backbone: resnet32
+  normalization: scale
+  order_range: [1, 6]
+  stride: 1
+  optimizer: sgd
+  lr: 0.05
+  decay_norms: true
+  order_weight_decay: 0.0005
+  sigma_lr: 0.001
+  sigma_weight_decay: 0.01
+  schedule: step
+  warmup: 0
+  label_smoothing: 0
+data:
+  batch_size: 256
+  val_fraction: 0
+trainer:
+  max_epochs: 90
