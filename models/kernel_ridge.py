@@ -18,10 +18,10 @@ def _kernel(points: Tensor, centres: Tensor) -> Tensor:
 
 
 def _metric(z: Tensor, labels: Tensor, classes: int) -> Tensor:
-    """Standardise each feature and weight it by its between-class share, at a mean squared distance of one."""
+    """Standardise each feature and weight it by its between-class share squared; the mean D is then 1."""
     variance = z.var(0, correction=0)
     between = (class_means(z, labels, classes)[labels] - z.mean(0)).square().mean(0)
-    weights = torch.where(variance > 1e-10, between / variance.clamp_min(1e-10) ** 1.5, 0)
+    weights = torch.where(variance > 1e-10, between**2 / variance.clamp_min(1e-10) ** 2.5, 0)
     return weights / (2 * (weights.square() * variance).sum()).sqrt().clamp_min(1e-12)
 
 

@@ -1,0 +1,156 @@
+"""The texture model beside its ablations and its peers, on seeded splits of a folder.
+
+    python benchmarks/textures.py data/KTH_TIPS [--splits 10] [--per_class 40 5] [--methods ours scattering]
+
+All share the views and the classifier. Seconds are those of one split: fitting, then scoring its test images.
+A fixed extractor runs once over all images, and each split is charged for the ones that it uses.
+"""
+
+import argparse
+import logging
+import statistics
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import Trainer
+from torch import Tensor
+
+from fracsrf_pl.allocator import keep_freed_memory
+from fracsrf_pl.datamodules.folder import ImageFiles, ImageFolder
+from fracsrf_pl.datamodules.images import to_floats
+from fracsrf_pl.models.kernel_ridge import KernelRidge
+from fracsrf_pl.models.texture_classifier import TextureClassifier
+from fracsrf_pl.models.textures import TextureNetwork, TextureSettings, zoomed
+
+OURS: dict[str, dict[str, Any]] = {
+    "ours": {},
+    "depth-1": {"max_depth": 1},
+    "unlearned": {"learn": False},
+    "unlearned-depth-1": {"learn": False, "max_depth": 1},
+    "unlearned-full-depth": {"learn": False, "growth": 0},
+}
+Extractor = Callable[[Tensor], Tensor]
+Outcome = tuple[Tensor, float, dict[str, Any]]  # test scores, seconds, and a model's summary
+
+
+def lbp() -> Extractor:
+    from skimage.feature import local_binary_pattern
+
+    def histogram(image: np.ndarray, radius: int) -> np.ndarray:
+        codes = local_binary_pattern(image, 8 * radius, radius, "uniform").astype(int)
+        return np.sqrt(np.bincount(codes.ravel(), minlength=8 * radius + 2) / codes.size)
+
+    def extract(images: Tensor) -> Tensor:
+        grey = (255 * images.mean(1)).clamp(0, 255).byte().numpy()
+        return torch.from_numpy(np.stack([np.concatenate([histogram(x, r) for r in (1, 2, 3)]) for x in grey]))
+
+    return extract
+
+
+def scattering() -> Extractor:
+    """Second order, four scales and eight angles; the logarithm of each path's mean."""
+    import scipy.special
+
+    scipy.special.sph_harm = getattr(scipy.special, "sph_harm", None)  # kymatio imports it, for 3-D only
+    from kymatio.torch import Scattering2D
+
+    transforms: dict[tuple[int, ...], Any] = {}
+
+    def extract(images: Tensor) -> Tensor:
+        shape, grey = tuple(images.shape[2:]), images.mean(1)
+        if shape not in transforms:
+            transforms[shape] = Scattering2D(4, shape)
+        spread, mean = torch.std_mean(grey, (1, 2), keepdim=True)
+        return (transforms[shape]((grey - mean) / (spread + 1e-3))[:, 1:].mean((2, 3)) + 1e-6).log()
+
+    return extract
+
+
+def resnet18() -> Extractor:
+    import timm
+
+    model = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
+    model = model.to(memory_format=torch.channels_last)
+    mean, std = (torch.tensor(model.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
+    return lambda images: model((images - mean) / std).sqrt()
+
+
+PEERS = {build.__name__: build for build in (lbp, scattering, resnet18)}
+
+
+def split_of(root: str, per_class: int, seed: int) -> ImageFolder:
+    return ImageFolder(root=root, per_class=per_class, seed=seed, keep_scale=True, max_side=256, val_fraction=0)
+
+
+def ours(settings: dict[str, Any]) -> Callable[[ImageFolder], Outcome]:
+    def run(data: ImageFolder) -> Outcome:
+        data.split("train")
+        images, _ = data.split("test").batch(torch.arange(len(data.split("test"))))
+        start, model = time.perf_counter(), TextureClassifier(data.spec, **settings)
+        quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
+        Trainer("cpu", **quiet, **model.trainer_options(None, -1)).fit(model, datamodule=data)
+        with torch.no_grad():
+            scores = model.network.classifier.regress(model.network.features(images))
+        return scores, time.perf_counter() - start, model.summary()
+
+    return run
+
+
+@torch.no_grad()
+def peer(extract: Extractor, first: ImageFolder) -> Callable[[ImageFolder], Outcome]:
+    paths = first.files()
+    images, row = ImageFiles(paths, first.spec)[torch.arange(len(paths))], {path: i for i, path in enumerate(paths)}
+    views, seconds = [], []
+    for zoom in TextureNetwork(first.spec, TextureSettings()).zooms:
+        start = time.perf_counter()
+        views.append(torch.cat([extract(zoomed(to_floats(chunk), zoom)) for chunk in images.split(8)]))
+        seconds.append((time.perf_counter() - start) / len(paths))
+    features = torch.stack(views, 1)
+
+    def run(data: ImageFolder) -> Outcome:
+        train, test = ([row[path] for path in data.assignment[name][0]] for name in ("train", "test"))
+        start, classifier = time.perf_counter(), KernelRidge()
+        classifier.fit(features[train], data.assignment["train"][1], len(data.classes))
+        scores = classifier.regress(features[test, 0])
+        return scores, time.perf_counter() - start + len(train) * sum(seconds) + len(test) * seconds[0], {}
+
+    return run
+
+
+def spread(values: list[float]) -> str:
+    return f"{statistics.mean(values):.2f} ± {statistics.stdev(values):.2f}" if len(values) > 1 else f"{values[0]:.2f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("root")
+    parser.add_argument("--splits", type=int, default=10)
+    parser.add_argument("--per_class", type=int, nargs="+", default=[40, 5])
+    parser.add_argument("--methods", nargs="+", default=[*OURS, *PEERS], choices=[*OURS, *PEERS])
+    args = parser.parse_args()
+    keep_freed_memory()
+    warnings.filterwarnings("ignore")
+    logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
+    print("| Features | A class | Accuracy, % | Squared error × 100 | Seconds | Layers kept (learned) |")
+    for method in args.methods:
+        run = ours(OURS[method]) if method in OURS else peer(PEERS[method](), split_of(args.root, args.per_class[0], 0))
+        for per_class in args.per_class:
+            rows = []
+            for seed in range(args.splits):
+                data = split_of(args.root, per_class, seed)
+                (scores, seconds, summary), labels, classes = run(data), data.assignment["test"][1], len(data.classes)
+                error = (scores - torch.eye(classes)[labels] + 1 / classes).square().sum(1).mean()
+                layers = summary.get("layers", 0), summary.get("learned_layers", 0)
+                rows.append([100 * (scores.argmax(1) == labels).double().mean(), 100 * error, seconds, *layers])
+            accuracy, errors, *rest = torch.tensor(rows).T.tolist()
+            seconds, kept, learned = map(statistics.mean, rest)
+            layers = f"{kept:.1f} ({learned:.1f})" if kept else ""
+            print(f"| {method} | {per_class} | {spread(accuracy)} | {spread(errors)} | {seconds:.1f} | {layers} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from fracsrf_pl.datamodules.sinusoids import Sinusoids
+from fracsrf_pl.models.checkpoints import load_network
+from tests.running import ROOT, TINY, assert_same_weights, cli, into, last, results, saved
+from tests.samples import write_textures
+
+STORED = ROOT / "tests" / "stored"
+
+
+@pytest.mark.parametrize("processes", [1, 2, 3])
+def test_each_image_counts_once_at_any_world_size(tiny_run, processes):
+    """145 images make two batches, so that with three processes one has none."""
+    flags = "--ckpt_path", last(tiny_run), "--data.test_per_class=29", "--trainer.accelerator=cpu"
+    cli("test", *flags, f"--trainer.devices={processes}", into("out")).ok()
+    images, labels = Sinusoids(size=8, test_per_class=29).split("test").sample(145)
+    scores, found = load_network(last(tiny_run))(images), results("out")
+    assert (found["test_samples"], found["world_size"]) == (145, processes)
+    assert found["test_accuracy"] == int((scores.argmax(1) == labels).sum()) / 145
+    assert found["test_loss"] == pytest.approx(torch.nn.functional.cross_entropy(scores, labels).item(), rel=1e-5)
+
+
+def test_a_checkpoint_alone_gives_its_runs_scores(tiny_run):
+    for command, split in (("validate", "val"), ("test", "test")):
+        printed = cli(command, "--ckpt_path", last(tiny_run)).ok().out
+        assert f"{split}_loss {results(tiny_run)[f'{split}_loss']:.4f}" in printed
+    assert not list(Path().iterdir())
+
+
+def test_results_are_never_overwritten(tiny_run):
+    Path("results.json").write_text("mine")
+    cli("test", "--ckpt_path", last(tiny_run), into(".")).ok()
+    assert Path("results.json").read_text() == "mine"
+
+
+def test_a_flag_that_would_change_the_network_is_refused(tiny_run):
+    cli("test", "--ckpt_path", last(tiny_run), "--model.layer=srf").failed("model.layer fracsrf")
+    cli("test", "--ckpt_path", last(tiny_run), "--model.engine=spectral").ok()
+
+
+def test_going_on_from_a_checkpoint_follows_the_new_flags(tiny_run):
+    cli("fit", "--ckpt_path", last(tiny_run), "--trainer.max_epochs=4", "--model.lr=0.001", into("longer")).ok()
+    assert results("longer")["steps"] == 36
+    assert saved("longer")["optimizer_states"][0]["param_groups"][0]["lr"] == pytest.approx(0.001 / 33)
+    from_scratch = "fit", *TINY, "--trainer.max_epochs=4", "--model.lr=0.001", into("longer")
+    cli(*from_scratch).failed("continues")
+    cli("fit", "--ckpt_path", last(tiny_run), into("copy")).ok()
+    assert_same_weights(tiny_run, "copy")
+
+
+def test_moved_data_scores_the_same_but_changed_data_would_leak(folder_run, textures):
+    shutil.copytree(textures, "moved")
+    printed = cli("test", "--ckpt_path", last(folder_run), "--data.root=moved").ok().out
+    assert f"test_loss {results(folder_run)['test_loss']:.4f}" in printed
+    write_textures(Path("moved"), names=["=1+1"], count=13)
+    cli("test", "--ckpt_path", last(folder_run), "--data.root=moved").failed("trained on")
+    cli("test", "--ckpt_path", last(folder_run), "--data.seed=5").failed("trained on")
+
+
+@pytest.mark.parametrize("name", ["format1-fracsrf", "format1-srf", "format1-fisher"])
+def test_a_run_folder_of_every_released_format_still_opens(name):
+    """These files are never regenerated: a change that breaks them needs a migration."""
+    shutil.copytree(STORED / name, "run")
+    expected = torch.load("run/expected.pt")
+    torch.testing.assert_close(load_network(last("run"))(expected["images"]), expected["scores"], atol=1e-3, rtol=1e-3)
+    printed = cli("test", "--ckpt_path", last("run")).ok().out
+    assert f"test_accuracy {results('run')['test_accuracy']:.4f}" in printed
+    assert "already finished" in cli("fit", "--config=run/config.yaml", into("run")).ok().out
+    cli("inspect", "--ckpt_path", last("run"), "--output=page.html").ok()

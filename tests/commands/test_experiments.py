@@ -1,0 +1,101 @@
+import csv
+import json
+import statistics
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.running import ROOT, cli, last, results
+from tests.samples import write_cifar, write_stl10
+
+SWEEP = """
+settings:
+  config: sinusoids
+  data: {size: 8, train_per_class: 10, test_per_class: 8}
+  trainer: {max_epochs: 1}
+grid:
+  model.layer: [conv, fracsrf]
+  data.per_class: [5, 99]
+seeds: [0, 1]
+"""
+
+
+def rows(folder):
+    with open(f"{folder}/results.csv", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def test_a_sweep_survives_failures_skips_finished_runs_and_resumes_broken_ones():
+    Path("grid.yaml").write_text(SWEEP)
+    command = "sweep", "--config=grid.yaml", "--output=out"
+    assert "8 runs, 8 to run" in cli(*command, "--list").ok().out
+    assert not Path("out").exists()
+    cli(*command).failed("4 of 8", status=1)
+    assert [row["status"] for row in rows("out")] == ["finished", "failed"] * 4
+    folders = [Path(f"out/runs/layer=fracsrf,per_class=5/seed{seed}") for seed in (0, 1)]
+    scores = [100 * results(folder)["test_accuracy"] for folder in folders]
+    line = f"| fracsrf | 5 | {statistics.mean(scores):.2f} ± {statistics.stdev(scores):.2f} | 2 of 2 |"
+    assert line in Path("out/results.md").read_text()
+    written = last(folders[0]).stat().st_mtime_ns
+    (folders[1] / "results.json").unlink()
+    Path("grid.yaml").write_text(SWEEP.replace("[5, 99]", "[5]"))
+    assert cli(*command).ok().out.count("already finished") == 3
+    assert last(folders[0]).stat().st_mtime_ns == written
+    assert "Resuming" in Path("out/logs/layer=fracsrf,per_class=5,seed=1.log").read_text()
+    cli(*command, "--model.lr=0.5").failed("4 of 4", status=1)  # other settings never inherit these results
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "word"),
+    [("seeds", "seed", "seeds"), ("model.layer", "model.layr", "model.layer"), ("[5, 99]", "5", "list of values")],
+)
+def test_a_mistake_in_a_sweep_stops_it_before_any_run(old, new, word):
+    Path("grid.yaml").write_text(SWEEP.replace(old, new))
+    cli("sweep", "--config=grid.yaml", "--output=out").failed(word)
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs" / "sweeps").glob("*.yaml")), ids=lambda path: path.stem)
+def test_every_shipped_sweep_runs_in_miniature(path):
+    """One seed, one step, and the two ends of any long axis."""
+    write_cifar(Path("data")), write_cifar(Path("data"), 100), write_stl10(Path("data"))
+    content = yaml.safe_load(path.read_text()) | {"seeds": [0]}
+    if path.stem == "table3":
+        assert "45 runs" in cli("sweep", "--config=sweeps/table3", "--list").ok().out
+        content["grid"]["dataset"] = ["stl10"]
+    for axis, values in content["grid"].items():
+        content["grid"][axis] = [values[0], values[-1]] if isinstance(values, list) and len(values) > 3 else values
+    Path("small.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
+    flags = "--trainer.max_steps=1", "--data.batch_size=2", "--model.stride=4", "--trainer.logger=false"
+    cli("sweep", "--config=small.yaml", "--output=out", *flags).ok()
+    assert all(0 <= float(row["test_accuracy"]) <= 1 for row in rows("out"))
+    assert Path("out/results.png").exists()
+    assert Path("out/confusion.png").exists() == content.get("confusion", False)
+
+
+def study(name):
+    cli("study", name, "--output=out").ok()
+    assert Path(f"out/{name}.png").read_bytes().startswith(b"\x89PNG")
+    return json.loads(Path(f"out/{name}.json").read_text())
+
+
+def test_the_two_forms_differ_by_less_than_the_paper_reports():
+    assert all(0.01 < error < 0.22 for error in study("derivatives")["rmse"].values())
+
+
+def test_one_fractional_order_fits_better_than_a_taylor_series():
+    for fits in study("approximation").values():
+        assert fits["interpolated"]["rmse"] < 0.3 < fits["Taylor series"]["rmse"]
+
+
+def test_the_loss_vanishes_at_the_targets_order_in_both_forms():
+    numbers = study("landscape")
+    for form in ("interpolated", "Caputo-Fabrizio"):
+        assert min(zip(numbers[form]["loss"], numbers["orders"], strict=True)) == pytest.approx((0, 1))
+
+
+def test_the_peak_frequency_rises_with_the_order():
+    peaks = study("responses")["peak_frequency"]
+    assert peaks == sorted(peaks)
+    assert peaks[0] == 0 < peaks[-1]

@@ -1,0 +1,40 @@
+import os
+
+os.environ["OMP_NUM_THREADS"] = "1"  # before torch: the tests run side by side, and some compare bit for bit
+
+import pytest
+import torch
+from hypothesis import settings
+
+from tests.running import TINY, cli, into
+from tests.samples import write_textures
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny") / "run"
+    cli("fit", *TINY, into(folder)).ok()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def textures(tmp_path_factory):
+    return write_textures(tmp_path_factory.mktemp("textures"), names=("=1+1", "<b>$\\x$", "é grain"), count=12)
+
+
+@pytest.fixture(scope="session", params=["folder", "textures"])
+def folder_run(request, tmp_path_factory, textures):
+    """A finished run of each method on a folder whose class names would trip a spreadsheet, a page or a plot."""
+    folder = tmp_path_factory.mktemp(request.param) / "run"
+    short = ["--model.steps=8"] if request.param == "textures" else ["--data.batch_size=4", "--trainer.max_epochs=2"]
+    cli("fit", "--config", request.param, "--data.root", textures, *short, into(folder)).ok()
+    return folder

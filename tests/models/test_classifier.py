@@ -1,0 +1,102 @@
+import pytest
+import timm
+import torch
+from pytorch_lightning import Trainer
+
+from fracsrf_pl.callbacks.clipping import ClipOrders
+from fracsrf_pl.datamodules.sinusoids import Sinusoids
+from fracsrf_pl.layers import structured, structured_layers
+from fracsrf_pl.models.classifier import ImageClassifier
+from fracsrf_pl.models.cnn import CNNSettings
+from fracsrf_pl.models.optimization import build_optimizer, rate_factor
+
+SPEC = {"classes": list("0123456789"), "channels": 3, "height": 32, "width": 32, "scale": None}
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+
+
+@pytest.mark.parametrize(
+    ("backbone", "millions"),
+    [("nin", [0.97, 0.50, 0.33]), ("resnet32", [0.46, 0.31, 0.16]), ("efficientnet_b0", [3.60, 3.47, 3.44])],
+)
+def test_parameter_counts(backbone, millions):
+    models = [ImageClassifier(SPEC, backbone=backbone, layer=layer) for layer in ("conv", "srf", "fracsrf")]
+    assert [round(model.summary()["parameters"] / 1e6, 2) for model in models] == millions
+    assert all(model(torch.rand(2, 3, 32, 32)).shape == (2, 10) for model in models)
+
+
+def test_orders_sigma_and_norms_have_their_own_rates_and_no_decay():
+    network = ImageClassifier(SPEC).network
+    groups = build_optimizer(network, CNNSettings(), steps=7500).param_groups
+    found = {id(p): (group["lr"], group["weight_decay"]) for group in groups for p in group["params"]}
+    stage = network.backbone[0]
+    assert found[id(stage.conv.alpha)] == found[id(stage.mlp[2].weight)] == pytest.approx((0.008, 0.1))
+    assert found[id(stage.conv.order_x)] == (0.04, 0)
+    assert found[id(stage.conv.log2_sigma)] == (0.003, 0)
+    assert found[id(stage.mlp[0].weight)] == (0.008, 0)
+    assert len(found) == len(list(network.parameters()))
+
+
+def test_schedules():
+    assert [rate_factor(step, 10, "linear", 0.2) for step in (0, 1, 2, 6, 9)] == [0.5, 1, 1, 0.5, 0.125]
+    assert [rate_factor(step, 90, "step", 0) for step in (29, 30, 60)] == pytest.approx([1, 0.1, 0.01])
+    assert rate_factor(5, 10, "cosine", 0) == pytest.approx(0.5)
+
+
+def train(**settings):
+    torch.manual_seed(0)
+    data = Sinusoids(size=12, train_per_class=20, test_per_class=3, batch_size=10)
+    model = ImageClassifier(data.spec, backbone="two_layer", lr=0.03, **settings)
+    trainer = Trainer("cpu", max_epochs=2, callbacks=[ClipOrders()], logger=False, enable_progress_bar=False)
+    trainer.fit(model, datamodule=data)
+    return model, trainer
+
+
+def test_the_entropy_penalty_leaves_fewer_terms():
+    free, penalised = (train(layer="srf", entropy_penalty=weight)[0].summary()["alpha_terms"] for weight in (0, 5))
+    assert penalised < 0.8 * free
+
+
+def test_a_plain_trainer_clips_orders_and_its_checkpoint_loads_with_lightning():
+    model, trainer = train(order_lr=0.5)
+    assert min(layer.order_x.min() for layer in structured_layers(model).values()) == 0
+    loaded = ImageClassifier.load_from_checkpoint(trainer.checkpoint_callback.best_model_path, weights_only=True)
+    torch.testing.assert_close(loaded.state_dict(), model.state_dict())
+
+
+def test_no_layer_reads_sigma_on_its_own_during_a_training_step(monkeypatch):
+    reads, step, radius_of = [], ImageClassifier.training_step, structured.radius_of
+
+    def watched(self, *arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(structured, "radius_of", lambda scale: reads.append(scale) or radius_of(scale))
+            return step(self, *arguments)
+
+    monkeypatch.setattr(ImageClassifier, "training_step", watched)
+    model, _ = train(learn_sigma=True)
+    assert not reads
+    assert all(layer.pinned_radius is None for layer in structured_layers(model).values())
+
+
+def test_accuracy_is_over_images_and_precision_and_recall_over_classes():
+    model = ImageClassifier({**SPEC, "classes": ["a", "b"]}, backbone="two_layer")
+    model.network = torch.nn.Identity()
+    scores, labels = torch.eye(2)[[0, 0, 0, 1, 1]], torch.tensor([0, 0, 0, 0, 1])
+    batches = torch.utils.data.DataLoader(list(zip(scores, labels, strict=True)), batch_size=4)
+    (found,) = Trainer("cpu", logger=False, enable_progress_bar=False).test(model, batches, verbose=False)
+    loss = torch.nn.functional.cross_entropy(scores, labels).item()
+    assert found == pytest.approx({"test_accuracy": 0.8, "test_precision": 0.75, "test_recall": 0.875, "test_loss": loss})
+    assert model.confusions["test"].tolist() == [[3, 1], [0, 1]]
+
+
+def test_a_pretrained_start_takes_the_weights_the_normalisation_and_new_batch_statistics(monkeypatch):
+    published, create = timm.create_model("resnet10t", in_chans=1, num_classes=5), timm.create_model
+    state = {name: value.clone() for name, value in published.state_dict().items()}
+    monkeypatch.setattr(timm, "create_model", lambda *a, pretrained, **k: published if pretrained else create(*a, **k))
+    data = Sinusoids(train_per_class=4)
+    model = ImageClassifier(data.spec, backbone="timm/resnet10t", pretrained=True)
+    model.initialize(data.split("train"))
+    network = model.network
+    assert torch.equal(network.backbone.fc.weight, state["fc.weight"])
+    assert torch.cosine_similarity(network.backbone.conv1[3].weight.flatten(), published.conv1[3].weight.flatten(), 0) > 0.99
+    assert network.mean.item() == pytest.approx((0.485 + 0.456 + 0.406) / 3)
+    assert not torch.equal(network.backbone.bn1.running_var, state["bn1.running_var"])

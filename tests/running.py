@@ -1,0 +1,93 @@
+"""Runs the real command line, in a process forked from one that has already imported torch."""
+
+import json
+import multiprocessing
+import os
+import runpy
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+ROOT = Path(__file__).parent.parent
+# NiN has batch norm, dropout and learned σ; at 8 px it trains in a second.
+TINY = (
+    "--config=sinusoids --model.backbone=nin --model.dropout=0.2 --model.lr=0.005 --model.sigma_lr=0.03 --data.size=8 "
+    "--data.train_per_class=20 --data.test_per_class=7 --data.batch_size=10 --data.repeats=1 --data.flip=true "
+    "--data.translate=0.2 --trainer.max_epochs=2 --trainer.precision=32-true --trainer.accelerator=cpu"
+).split()
+
+_context = multiprocessing.get_context("forkserver")
+_context.set_forkserver_preload(["fracsrf_pl.commands.training", "timm", "torch._dynamo", "torch.utils.tensorboard"])
+
+
+def _main(arguments, directory, environment, out, err):
+    os.setsid()
+    os.chdir(directory)
+    os.environ.update(environment)
+    sys.path.insert(0, environment["PYTHONPATH"])
+    for descriptor, path in ((1, out), (2, err)):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
+    sys.argv[1:] = arguments
+    runpy.run_module("fracsrf_pl", run_name="__main__", alter_sys=True)
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    def ok(self):
+        assert self.status == 0, self.out + self.err
+        return self
+
+    def failed(self, *words, status=2):
+        assert self.status == status, self.out + self.err
+        assert "Traceback" not in self.err
+        for word in words:
+            assert str(word) in self.err
+        return self
+
+
+class Started:
+    def __init__(self, *arguments, **environment):
+        self.out, self.err = (tempfile.NamedTemporaryFile("r", errors="replace") for _ in range(2))  # noqa: SIM115
+        environment = {"PYTHONPATH": str(ROOT), **{key: str(value) for key, value in environment.items()}}
+        details = [str(argument) for argument in arguments], Path.cwd(), environment, self.out.name, self.err.name
+        self.process = _context.Process(target=_main, args=details)
+        self.process.start()
+
+    def wait(self, seconds=300):
+        self.process.join(seconds)
+        if self.process.is_alive():
+            os.killpg(self.process.pid, 9)
+            raise AssertionError(f"still running after {seconds} s:\n{self.out.read()}{self.err.read()}")
+        with self.out, self.err:
+            return Outcome(self.process.exitcode, self.out.read(), self.err.read())
+
+
+def cli(*arguments, **environment):
+    return Started(*arguments, **environment).wait()
+
+
+def into(folder):
+    return f"--trainer.default_root_dir={folder}"
+
+
+def last(folder):
+    return Path(folder, "checkpoints", "last.ckpt")
+
+
+def results(folder):
+    return json.loads(Path(folder, "results.json").read_text())
+
+
+def saved(folder):
+    return torch.load(last(folder), weights_only=True)
+
+
+def assert_same_weights(first, second, tolerance=0.0):
+    torch.testing.assert_close(saved(first)["state_dict"], saved(second)["state_dict"], rtol=0, atol=tolerance)
