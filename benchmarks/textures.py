@@ -149,7 +149,10 @@ def main() -> None:
             accuracy, errors, *rest = torch.tensor(rows).T.tolist()
             seconds, kept, learned = map(statistics.mean, rest)
             layers = f"{kept:.1f} ({learned:.1f})" if kept else ""
-            print(f"| {method} | {per_class} | {spread(accuracy)} | {spread(errors)} | {seconds:.1f} | {layers} |", flush=True)
+            print(
+                f"| {method} | {per_class} | {spread(accuracy)} | {spread(errors)} | {seconds:.1f} | {layers} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -56,9 +56,11 @@ class CIFAR10(PublishedData):
     def _read(self, split: Literal["train", "test"]) -> Split:
         parts = {path: self._read_file(path) for path in self.paths(split)}
         most = max(map(len, parts.values()))
+        if any(file.stat().st_size >= 10_000 * _PIXELS for file in next(iter(parts)).parent.iterdir()):
+            most = (50_000 if split == "train" else 10_000) // len(parts)  # the real data, and not a sample of it
         for path, part in parts.items():
             if len(part) < most:
-                raise self.damaged(path, f"is truncated: it has {len(part):,} images, and the others {most:,}")
+                raise self.damaged(path, f"is truncated: it has {len(part):,} images, and should have {most:,}")
         images, labels = zip(*((part.images, part.labels) for part in parts.values()), strict=True)
         return Split(torch.cat(images), torch.cat(labels))
 

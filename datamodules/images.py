@@ -59,7 +59,8 @@ def image_files(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as image:
+        # Given a path, Pillow maps the file, and then scrambles a rotated TIFF.
+        with path.open("rb") as stream, Image.open(stream) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise ValueError(_TOO_LARGE)
             yield image

@@ -1,18 +1,10 @@
 """Defaults that depend on the machine."""
 
-import os
 import platform
 
 import torch
 
 from fracsrf_pl.errors import UserError
-
-
-def threads_for(processes: int) -> int:
-    """Each process's share of the cores, where several run on one machine and nobody has divided them."""
-    if "OMP_NUM_THREADS" in os.environ or processes == 1:
-        return torch.get_num_threads()
-    return min(torch.get_num_threads(), max(1, (os.cpu_count() or 1) // processes))
 
 
 def has_fast_bfloat16(accelerator: str) -> bool:

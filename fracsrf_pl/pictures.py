@@ -61,7 +61,7 @@ def draw_confusion(axes: Axes, counts: Tensor, classes: list[str]) -> None:
     if len(classes) <= _MOST_LABELS:
         size = 9 if len(classes) <= 12 else 6
         names = [name.encode(errors="replace").decode()[:24] for name in classes]
-        style = {"fontsize": size, "parse_math": False}
+        style: Any = {"fontsize": size, "parse_math": False}
         axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor", **style)
         axes.set_yticks(range(len(names)), names, **style)
         for row, column in counts.nonzero().tolist():

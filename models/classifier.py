@@ -27,14 +27,15 @@ class ImageClassifier(ScoredModule):
         self.seed = torch.initial_seed()
 
     def initialize(self, train: Split) -> None:
-        images = train.sample(min(512, max(2, _SAMPLE_PIXELS // (self.spec["height"] * self.spec["width"]))))[0]
+        images, labels = train.sample(min(512, max(2, _SAMPLE_PIXELS // (self.spec["height"] * self.spec["width"]))))
+        images = images.to(next(self.parameters()))
         try:
             with torch.no_grad():
-                self.eval()(images[:2].to(self.device, self.dtype))
+                self.eval()(images[:2])
         except (AssertionError, RuntimeError, ValueError) as error:
             size = f"{self.spec['height']}×{self.spec['width']}"
             raise UserError(f"{self.settings.backbone} cannot take images of {size}: {error}") from error
-        self.train().network.initialize(images.to(self.dtype))
+        self.train().network.initialize(images, labels.to(self.device))
         super().initialize(train)
 
     def trainer_options(self, max_epochs: int | None, max_steps: int) -> dict[str, Any]:

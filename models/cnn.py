@@ -1,7 +1,7 @@
 """A backbone with its layers swapped and its input normalisation inside, and the settings that describe it."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,10 @@ from fracsrf_pl.layers.engines.choice import Engine
 from fracsrf_pl.layers.fracsrf import ORDER_RANGE
 from fracsrf_pl.layers.srf import ORDER
 from fracsrf_pl.models.backbones import build_backbone, check_backbone
+from fracsrf_pl.models.head import fit_head
 from fracsrf_pl.spec import DataSpec
+
+_PROJECTION_IMAGES = 128
 
 
 @dataclass(kw_only=True)
@@ -108,19 +111,28 @@ class CNN(nn.Module):
     def __init__(self, spec: DataSpec, settings: CNNSettings) -> None:
         super().__init__()
         self.spec, self.settings = spec, settings
-        self.backbone = self._backbone(pretrained=False)
+        self.backbone = self._swapped(self.plain_backbone())
         self.register_buffer("mean", torch.full((spec["channels"], 1, 1), 0.5))
         self.register_buffer("std", torch.full((spec["channels"], 1, 1), 0.25))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    def train(self, mode: bool = True) -> Self:
+        """Pretrained batch norms keep their statistics: the projection is fitted to them, and few images give worse."""
+        super().train(mode)
+        for module in self.modules():
+            if self.settings.pretrained and isinstance(module, nn.modules.batchnorm._BatchNorm):
+                module.eval()
+        return self
+
     def plain_backbone(self, pretrained: bool = False) -> nn.Module:
         spec, settings = self.spec, self.settings
-        stride = settings.stride or min(max(1, round(min(spec["height"], spec["width"]) / 48)), 4)
+        stride = settings.stride or min(max(1, round(min(spec["height"], spec["width"]) / 40)), 4)
         shape = spec["channels"], len(spec["classes"])
         return build_backbone(settings.backbone, *shape, stride=stride, dropout=settings.dropout, pretrained=pretrained)
 
-    def _backbone(self, pretrained: bool) -> nn.Module:
-        settings, backbone = self.settings, self.plain_backbone(pretrained)
+    def _swapped(self, backbone: nn.Module, inputs: Tensor | None = None) -> nn.Module:
+        """With new structured layers or, given inputs, with ones fitted to the backbone's own."""
+        settings = self.settings
         if settings.layer == "conv":
             return backbone
         options: dict[str, Any] = {
@@ -131,31 +143,36 @@ class CNN(nn.Module):
             **({"order": settings.srf_order} if settings.layer == "srf" else {"order_range": settings.order_range}),
         }
         try:
-            swap_convs(backbone, settings.layer, init="project" if pretrained else "random", **options)
+            swap_convs(
+                backbone, settings.layer, init="random" if inputs is None else "project", images=inputs, **options
+            )
         except ValueError as error:
             raise UserError(f"{settings.backbone}: {error}. Choose another backbone, or --model.layer conv.") from error
-        if settings.first_sigma and not pretrained:
+        if settings.first_sigma and inputs is None:
             first = next(iter(structured_layers(backbone).values()))
             first.initial_sigma = settings.first_sigma
             first.reset_parameters()
         return backbone
 
     @torch.no_grad()
-    def initialize(self, images: Tensor) -> None:
+    def initialize(self, images: Tensor, labels: Tensor) -> None:
         """Before training: set the normalisation and load any pretrained weights, given some training images."""
         if not self.settings.pretrained:
-            std, mean = torch.std_mean(images, (0, 2, 3), correction=0)
-        else:
-            trained: Any = self._backbone(pretrained=True)
-            self.backbone.load_state_dict(trained.state_dict())
-            mean, std = (torch.tensor(trained.pretrained_cfg[key]) for key in ("mean", "std"))
-            if len(mean) != len(self.mean):
-                mean, std = mean.mean(), std.mean()
-        self.mean.copy_(mean.view(-1, 1, 1))
-        self.std.copy_(std.view(-1, 1, 1).clamp_min(1 / 255))
-        if self.settings.pretrained and self.settings.layer != "conv":
-            # Projection changes what each layer puts out, so the stored batch statistics no longer hold.
-            torch.optim.swa_utils.update_bn(images.tensor_split(-(-len(images) // 64)), self, self.mean.device)
+            self._set_normalization(*torch.std_mean(images, (0, 2, 3), correction=0))
+            return
+        trained: Any = self.plain_backbone(pretrained=True).to(self.mean)
+        self._set_normalization(*(torch.tensor(trained.pretrained_cfg[key]) for key in ("std", "mean")))
+        inputs = self._normalized(images)
+        self.backbone.load_state_dict(self._swapped(trained, inputs[:_PROJECTION_IMAGES]).state_dict())
+        fit_head(self.backbone.eval(), inputs, labels)
+        self.train(self.training)
+
+    def _set_normalization(self, std: Tensor, mean: Tensor) -> None:
+        for buffer, values in ((self.std, std.clamp_min(1 / 255)), (self.mean, mean)):
+            buffer.copy_((values if len(values) == len(buffer) else values.mean()).view(-1, 1, 1))
+
+    def _normalized(self, images: Tensor) -> Tensor:
+        return ((images - self.mean) / self.std).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.backbone(((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last))
+        return self.backbone(self._normalized(images))

@@ -44,10 +44,10 @@ class KernelRidge(nn.Module):
         for name in ("mean", "weights", "centres", "alpha", "ridge", "temperature"):
             self.register_buffer(name, torch.zeros(0, dtype=torch.float64))
 
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
         for name, buffer in self.named_buffers():  # their shapes depend on the training set
-            setattr(self, name, buffer.new_empty(state.get(prefix + name, buffer).shape))
-        super()._load_from_state_dict(state, prefix, *args, **kwargs)
+            setattr(self, name, buffer.new_empty(state_dict.get(prefix + name, buffer).shape))
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     @property
     def fitted(self) -> bool:

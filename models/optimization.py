@@ -10,7 +10,7 @@ from fracsrf_pl.models.cnn import CNNSettings
 
 # AdamW forgets old updates over 1 / (lr · decay) steps. A run does best when it lasts about this many of those.
 _MEMORIES_IN_A_RUN = 6
-_PRETRAINED_SLOWDOWN = 8
+_PRETRAINED_SLOWDOWN = 80
 
 
 def build_optimizer(network: nn.Module, settings: CNNSettings, steps: int) -> torch.optim.Optimizer:

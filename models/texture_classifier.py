@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.distributed import GradBucket
+from torch.nn.parallel import DistributedDataParallel
 
 from fracsrf_pl.datamodules.batches import Split
 from fracsrf_pl.filters.fisher import separability
@@ -12,12 +14,18 @@ from fracsrf_pl.models.checkpoints import KEY
 from fracsrf_pl.models.optimization import rate_factor
 from fracsrf_pl.models.scoring import ScoredModule
 from fracsrf_pl.models.texture_samples import LayerInputs, TextureSample
-from fracsrf_pl.models.textures import STACKS, in_chunks, zoomed
+from fracsrf_pl.models.textures import zoomed
 from fracsrf_pl.seeds import generator
 from fracsrf_pl.spec import DataSpec
 
 _GAIN_TO_KEEP = 1.05  # by how much learned filters must beat the best so far on held-out images
-_READ_AT_ONCE = 64
+_READ_AT_ONCE = 16
+
+
+def _sum_gradients(state: None, bucket: GradBucket) -> torch.futures.Future[Tensor]:
+    """DDP would average, but only one rank has each gradient."""
+    work = torch.distributed.all_reduce(bucket.buffer(), async_op=True)
+    return work.get_future().then(lambda done: done.value()[0])
 
 
 class TextureClassifier(ScoredModule):
@@ -54,6 +62,8 @@ class TextureClassifier(ScoredModule):
 
     def on_train_start(self) -> None:
         self.trainer.check_val_every_n_epoch = self.epochs + 1  # there is no classifier to validate until the end
+        if isinstance(self.trainer.model, DistributedDataParallel):
+            self.trainer.model.register_comm_hook(None, _sum_gradients)
 
     @property
     def _train_split(self) -> Split:
@@ -68,8 +78,8 @@ class TextureClassifier(ScoredModule):
         return TextureSample(self._train_split, self.network, self._seed)
 
     def _owned(self) -> Tensor:
-        """Which of the (banks, stacks) are this rank's."""
-        numbers = torch.arange(self.network.depth.numel(), device=self.device).view(-1, STACKS)
+        """Which stacks are this rank's. A bank's stay together, so that they round as they do in one process."""
+        numbers = torch.arange(len(self.network.banks), device=self.device)[:, None]
         return numbers % self.trainer.world_size == self.global_rank
 
     def _growing(self) -> Tensor:
@@ -130,7 +140,7 @@ class TextureClassifier(ScoredModule):
                 loss = loss + inputs.autoencoder.loss(crops, labels, inputs.stacks).sum()
         mean = loss.detach() * self.trainer.world_size / self._growing().sum().clamp_min(1)
         self.log("train_loss", mean, prog_bar=True, sync_dist=True, batch_size=1)
-        return loss * self.trainer.world_size  # DDP averages over the ranks, and only one has each gradient
+        return loss
 
     @torch.no_grad()
     def _grow(self) -> None:
@@ -151,13 +161,11 @@ class TextureClassifier(ScoredModule):
     def _fit_classifier(self) -> None:
         network, train = self.network, self._train_split
         del self._sample
-        depths, rows = (network.depth * self._owned()).tolist(), []
-        for indices in torch.arange(len(train)).split(_READ_AT_ONCE):
+        width = network.features(train.sample(1)[0].to(network.opponents)).shape[1]
+        features = network.opponents.new_zeros(len(train), len(network.zooms), width)
+        for indices in torch.arange(len(train)).split(_READ_AT_ONCE)[self.global_rank :: self.trainer.world_size]:
             images = train.batch(indices)[0].to(network.opponents)
-            views = (in_chunks(zoomed(images, zoom)) for zoom in network.zooms)
-            rows.append(torch.stack([torch.cat([network.descriptors(x, depths) for x in view]) for view in views], 1))
-        features = torch.cat(rows)
-        features[..., : 2 * self.spec["channels"]] *= self.global_rank == 0  # every rank has computed the tones
+            features[indices] = torch.stack([network.features(zoomed(images, zoom)) for zoom in network.zooms], 1)
         network.classifier.fit(self._summed(features), train.labels.to(self.device), len(self.spec["classes"]))
 
     def on_train_epoch_end(self) -> None:

@@ -53,7 +53,7 @@ class LayerInputs:
             for view in sample.views:
                 maps = []
                 for chunk in in_chunks(view):
-                    encodings = [encoding for _, encoding in network.encode(chunk, bank, depths)]
+                    encodings = list(network.encode(chunk, bank, depths))
                     maps.append(encodings[-1].next_input())
                     self.earlier[done : done + len(chunk)] = torch.cat([e.descriptors for e in encodings], 2)
                     done += len(chunk)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from fracsrf_pl.errors import UserError, check_range
-from fracsrf_pl.layers.fisher import DESCRIPTOR, FILTERS, TAPS, Encoding, FisherAutoencoder
+from fracsrf_pl.layers.fisher import FILTERS, TAPS, Encoding, FisherAutoencoder
 from fracsrf_pl.models.kernel_ridge import KernelRidge
 from fracsrf_pl.seeds import generator
 from fracsrf_pl.spec import DataSpec
@@ -148,8 +148,8 @@ class TextureNetwork(nn.Module):
             3, 1
         )
 
-    def encode(self, channels: Tensor, index: int, depths: list[int]) -> Iterator[tuple[list[int], Encoding]]:
-        """Run one bank's stacks to the given depths; yield, for each layer, the stacks still going and their output."""
+    def encode(self, channels: Tensor, index: int, depths: list[int]) -> Iterator[Encoding]:
+        """Run one bank's stacks to the given depths, and yield each layer's output for those still going."""
         stacks = [stack for stack, depth in enumerate(depths) if depth]
         encoding = None
         for layer in range(max(depths)):
@@ -157,26 +157,19 @@ class TextureNetwork(nn.Module):
             if encoding is None:
                 x = self.bank_input(channels, index, going)
             else:
-                x = select_stacks(encoding.next_input(), stacks, going)
+                x = _select_stacks(encoding.next_input(), stacks, going)
             encoding, stacks = self.layers[index][layer](x, going), going
-            yield stacks, encoding
+            yield encoding
 
-    def descriptors(self, images: Tensor, depths: list[list[int]]) -> Tensor:
-        """The tones, then DESCRIPTOR slots for each layer of each stack, which are zero past `depths`."""
+    def _descriptors(self, images: Tensor) -> Tensor:
         channels, tones = self.standardized(images)
-        parts = [tones]
-        for index, bank in enumerate(self.banks):
-            slots = [tones.new_zeros(tones.shape[0], DESCRIPTOR)] * (bank.depth * STACKS)
-            for layer, (stacks, encoding) in enumerate(self.encode(channels, index, depths[index])):
-                for stack, descriptor in zip(stacks, encoding.descriptors.unbind(1), strict=True):
-                    slots[layer * STACKS + stack] = descriptor
-            parts += slots
-        return torch.cat(parts, 1)
+        encodings = (each for index, depths in enumerate(self.depths) for each in self.encode(channels, index, depths))
+        return torch.cat([tones, *(encoding.descriptors.flatten(1) for encoding in encodings)], 1)
 
     def features(self, images: Tensor) -> Tensor:
-        """The ensemble's descriptors, (batch, features), for use with any other classifier."""
+        """The tones and every kept layer's descriptors, (batch, features), for use with any other classifier."""
         chunks = [images] if torch.compiler.is_compiling() else in_chunks(images)
-        return torch.cat([self.descriptors(chunk, self.depths) for chunk in chunks])
+        return torch.cat([self._descriptors(chunk) for chunk in chunks])
 
     def forward(self, images: Tensor) -> Tensor:
         if not self.classifier.fitted:
@@ -184,7 +177,7 @@ class TextureNetwork(nn.Module):
         return self.classifier(self.features(images))
 
 
-def select_stacks(x: Tensor, present: list[int], wanted: list[int]) -> Tensor:
+def _select_stacks(x: Tensor, present: list[int], wanted: list[int]) -> Tensor:
     """The channels of the wanted stacks, from a map that holds those of the present ones."""
     if wanted == present:
         return x

@@ -13,11 +13,23 @@ import torch
 
 ROOT = Path(__file__).parent.parent
 # NiN has batch norm, dropout and learned σ; at 8 px it trains in a second.
-TINY = (
-    "--config=sinusoids --model.backbone=nin --model.dropout=0.2 --model.lr=0.005 --model.sigma_lr=0.03 --data.size=8 "
-    "--data.train_per_class=20 --data.test_per_class=7 --data.batch_size=10 --data.repeats=1 --data.flip=true "
-    "--data.translate=0.2 --trainer.max_epochs=2 --trainer.precision=32-true --trainer.accelerator=cpu"
-).split()
+TINY = [
+    "--config=sinusoids",
+    "--model.backbone=nin",
+    "--model.dropout=0.2",
+    "--model.lr=0.005",
+    "--model.sigma_lr=0.03",
+    "--data.size=8",
+    "--data.train_per_class=20",
+    "--data.test_per_class=7",
+    "--data.batch_size=10",
+    "--data.repeats=1",
+    "--data.flip=true",
+    "--data.translate=0.2",
+    "--trainer.max_epochs=2",
+    "--trainer.precision=32-true",
+    "--trainer.accelerator=cpu",
+]
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(["fracsrf_pl.commands.training", "timm", "torch._dynamo", "torch.utils.tensorboard"])
@@ -82,7 +94,7 @@ def last(folder):
 
 
 def results(folder):
-    return json.loads(Path(folder, "results.json").read_text())
+    return json.loads(Path(str(folder), "results.json").read_text())
 
 
 def saved(folder):

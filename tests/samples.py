@@ -42,14 +42,14 @@ def write_stl10(root):
     return written
 
 
-def write_textures(root, names=("bands", "grain", "stripes"), count=10, side=32, mode="L", noise=25, seed=0):
+def write_textures(root, names=("bands", "grain", "stripes"), count=10, side=32, mode="L", noise=25, gap=1):
     """Noisy gratings, with a direction and a frequency for each class."""
-    random, (y, x) = np.random.default_rng(seed), np.mgrid[:side, :side]
+    random, (y, x) = np.random.default_rng(0), np.mgrid[:side, :side]
     for label, name in enumerate(names):
         (root / name).mkdir(parents=True, exist_ok=True)
         for number in range(count):
-            angle = label + random.normal(0, 0.1)
-            wave = np.sin((0.6 + 0.3 * label) * (x * np.cos(angle) + y * np.sin(angle)) + random.uniform(0, 7))
+            angle = gap * (label + random.normal(0, 0.1))
+            wave = np.sin((0.6 + 0.3 * gap * label) * (x * np.cos(angle) + y * np.sin(angle)) + random.uniform(0, 7))
             pixels = (128 + 50 * wave + random.normal(0, noise, wave.shape)).clip(0, 255).astype(np.uint8)
             Image.fromarray(pixels).convert(mode).save(root / name / f"{number}.png")
     return root

@@ -6,7 +6,6 @@ import warnings
 from dataclasses import asdict
 from typing import Any, Literal
 
-import torch
 import yaml
 from jsonargparse import ArgumentError, set_parsing_settings
 from lightning_fabric.plugins.environments import LightningEnvironment
@@ -17,7 +16,6 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.plugins import CheckpointIO
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
-from fracsrf_pl import hardware
 from fracsrf_pl.callbacks.checkpointing import SafeCheckpointIO
 from fracsrf_pl.callbacks.progress import progress_bar
 from fracsrf_pl.cluster import allocation
@@ -151,6 +149,8 @@ class Application(LightningCLI):
             check_range("trainer.", 1, max_epochs=trainer.max_epochs)
         if str(trainer.precision) in ("16-true", "bf16-true"):
             raise UserError(f"{trainer.precision} would round away the updates of orders and σ. Use bf16-mixed.")
+        if re.search("spawn|fork|notebook", str(trainer.strategy)):
+            raise UserError("Each process must start from the command line: use --trainer.strategy ddp.")
         if trainer.enable_checkpointing is False or trainer.barebones:
             raise UserError("A run always keeps its checkpoint: unset trainer.enable_checkpointing and barebones.")
 
@@ -184,5 +184,4 @@ class Application(LightningCLI):
             raise UserError(f"Bad trainer setting: {error}") from error
         # Lightning's handlers would save in the middle of a step, and exit with status 0.
         trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
-        torch.set_num_threads(hardware.threads_for(trainer.num_devices))
         return trainer

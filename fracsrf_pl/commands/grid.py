@@ -12,7 +12,7 @@ from fracsrf_pl.errors import UserError, suggestion
 from fracsrf_pl.files import read_yaml
 
 MAX_RUNS = 10_000
-_KINDS = {"settings": dict, "grid": dict, "exceptions": list, "seeds": list, "metrics": list}
+_KINDS: dict[str, type] = {"settings": dict, "grid": dict, "exceptions": list, "seeds": list, "metrics": list}
 _KINDS |= {"relative": bool, "confusion": bool}
 _OWN_SETTINGS = ("seed_everything", "trainer.default_root_dir")
 

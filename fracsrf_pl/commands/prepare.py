@@ -10,6 +10,8 @@ def prepare(arguments: list[str]) -> None:
 
     app = Application(request)
     data = app.datamodule
-    counts = [f"{len(data.split(split)):,} {split}" for split in ("train", "val", "test")[: 2 + app.config.test]]
+    counts = f"{len(data.split('train')):,} training, {len(data.split('val')):,} validation"
+    if app.config.test:
+        counts += f", {len(data.split('test')):,} test"
     app.build_model(data.spec).initialize(data.split("train"))  # leaves any pretrained weights in timm's cache
-    print(f"Ready: {', '.join(counts)} images in {len(data.classes)} classes.")
+    print(f"Ready: {counts} images in {len(data.classes)} classes.")

@@ -32,7 +32,8 @@ def _csv(runs: list[SweepRun]) -> str:
     rows = [{**(run.results or {}), **run.cell.labels, "seed": run.seed, "status": run.status} for run in runs]
     columns = list(dict.fromkeys([*runs[0].cell.labels, "seed", "status", *(key for row in rows for key in row)]))
     text = io.StringIO()
-    for values in [columns, *([row.get(column) for column in columns] for row in rows)]:
+    lines: list[list[Any]] = [columns, *([row.get(column) for column in columns] for row in rows)]
+    for values in lines:
         csv.writer(text, lineterminator="\n").writerow([as_cell(v) if isinstance(v, str) else v for v in values])
     return text.getvalue()
 

@@ -10,6 +10,7 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import EarlyStopping
 from pytorch_lightning.loggers import TensorBoardLogger
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from torch import Tensor
 
 from fracsrf_pl import hardware
 from fracsrf_pl.callbacks.checkpointing import LastCheckpoint
@@ -100,15 +101,21 @@ class Run:
         trainer = self._trainer(model, saver, step)
         if first:
             self.folder.start(self.identity, self.app.dump())
-            size = "×".join(str(data.spec[side]) for side in ("channels", "height", "width"))  # type: ignore[literal-required]
-            print(
-                f"{len(train):,} training and {len(val):,} validation images of {size} in {len(data.classes)} classes"
+            size, parameters = (
+                "{channels}×{height}×{width}".format(**data.spec),
+                sum(map(Tensor.numel, model.parameters())),
             )
-            print(f"{model.summary()['parameters']:,} parameters, {trainer.precision}, world size {trainer.world_size}")
+            print(f"{len(train):,} training and {len(val):,} validation images of {size}, {len(data.classes)} classes")
+            print(f"{parameters:,} parameters, {trainer.precision}, world size {trainer.world_size}")
             print(f"{f'Resuming at step {step} in' if step else 'Writing to'} {self.folder.path}", flush=True)
 
-        trainer.fit(model, datamodule=data, ckpt_path=path and str(user_path(path)))
-        if not self.folder.checkpoint.exists() and trainer.world_size == 1:
+        try:
+            trainer.fit(model, datamodule=data, ckpt_path=path and str(user_path(path)))
+        except ValueError as error:
+            if trainer.fit_loop.epoch_progress.total.ready or isinstance(error, UserError):
+                raise
+            raise UserError(f"Training cannot start: {error}") from error  # Lightning checks some settings late
+        if saver.saved_step is None and path != str(self.folder.checkpoint):
             saver.save(trainer)  # --ckpt_path named a finished run, so there was nothing to train
         results: Results = dict(UNSCORED)
         for split in ["val"] * bool(len(val)) + ["test"] * self.app.config.test:

@@ -1,42 +1,79 @@
-"""Least-squares fits of structured filters to existing kernels, given as (kernels, k, k)."""
+"""Least-squares fits of structured filters to existing kernels."""
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from fracsrf_pl.filters.gaussian import fractional_derivative, srf_basis
+from fracsrf_pl.filters.gaussian import fractional_derivative
 
-ORDER_STEP = 0.25
+ORDER_STEP = 0.2
+_NEIGHBOUR_CORRELATION = 0.6
+
+# Given kernels (..., count, taps) and atoms (..., atoms, taps): each kernel's code, and the kernels that they make.
+Fit = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
-def _resized(kernels: Tensor, size: int) -> Tensor:
+def resized(kernels: Tensor, size: int) -> Tensor:
     """Kernels cropped, or extended with zeros, about their centres."""
     return torch.nn.functional.pad(kernels, [(size - kernels.shape[-1]) // 2] * 4)
 
 
-def project_fracsrf(kernels: Tensor, basis: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """α, ν_y and ν_x of each kernel: a grid over both orders, with α in closed form."""
-    highest = min(kernels.shape[-1] + 1, len(basis) - 2)
-    grid = torch.arange(0, highest + ORDER_STEP / 2, ORDER_STEP, device=basis.device)
-    profiles = fractional_derivative(basis, grid).T  # (grid, taps)
-    atoms = (profiles[:, None, :, None] * profiles[None, :, None, :]).flatten(0, 1)  # (grid², taps, taps)
-    norms = atoms.flatten(1).norm(dim=1)
+def folded(kernels: Tensor, size: int) -> Tensor:
+    """Kernels of this size that act alike on smooth images: outer taps are added, faded, to the nearest inner one."""
+    taps = torch.arange(kernels.shape[-1], device=kernels.device) - kernels.shape[-1] // 2
+    inner = taps.clamp(-(size // 2), size // 2)
+    fold = (
+        torch.nn.functional.one_hot(inner + size // 2, size) * _NEIGHBOUR_CORRELATION ** (taps - inner).abs()[:, None]
+    )
+    return fold.T @ kernels @ fold
+
+
+def order_grid(basis: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """The (y, x) orders worth trying for kernels of this size, as (atoms, 2), and their (atoms, k, k) filters."""
+    grid = torch.arange(0, min(size + 1, len(basis) - 2) + ORDER_STEP / 2, ORDER_STEP, device=basis.device)
+    profiles = fractional_derivative(basis, grid).T
     # Between two orders that alias to opposite signs g all but cancels, and α would have to be huge.
-    usable = norms > 0.1 * norms[0]
-    units = _resized(atoms, kernels.shape[-1]).flatten(1) * (usable / norms.clamp_min(1e-12))[:, None]
-    flat = kernels.flatten(1)
-    best = torch.cat([(part @ units.T).abs_().argmax(1) for part in flat.split(4096)])
-    alpha = (flat * units[best]).sum(1) / norms[best]
-    return alpha, grid[best // len(grid)], grid[best % len(grid)]
+    usable = profiles.norm(dim=1) > 0.3 * profiles[0].norm()
+    grid, profiles = grid[usable], profiles[usable]
+    return torch.cartesian_prod(grid, grid), (profiles[:, None, :, None] * profiles[None, :, None, :]).flatten(0, 1)
 
 
-def project_srf(kernels: Tensor, basis: Tensor) -> Tensor:
-    """α of each kernel, as (kernels, pairs)."""
-    atoms = srf_basis(basis).flatten(0, 1)  # (taps², pairs)
-    return _resized(kernels, basis.shape[1]).flatten(1) @ torch.linalg.pinv(atoms, rtol=1e-4).T
+def nearest_atom(kernels: Tensor, atoms: Tensor) -> tuple[Tensor, Tensor]:
+    """FracSRF's fit: one atom for each kernel. The code is α, in closed form, and the atom's number."""
+    units = torch.nn.functional.normalize(atoms, dim=-1)
+    best = torch.cat([(part @ units.mT).abs_().argmax(-1) for part in kernels.split(4096, -2)], -1)[..., None]
+    chosen = atoms.take_along_dim(best, -2)
+    alpha = (kernels * chosen).sum(-1, keepdim=True) / chosen.square().sum(-1, keepdim=True).clamp_min(1e-30)
+    return torch.cat([alpha, best], -1), alpha * chosen
+
+
+def best_mix(kernels: Tensor, atoms: Tensor) -> tuple[Tensor, Tensor]:
+    """SRF's fit: a weighted sum of all the atoms. The code is α."""
+    alpha = kernels @ torch.linalg.pinv(atoms, rtol=1e-4)
+    return alpha, alpha @ atoms
+
+
+def fit_to_inputs(weight: Tensor, atoms: Tensor, root: Tensor, fit: Fit) -> Tensor:
+    """Codes that minimise the error in a layer's outputs, rather than in its weights.
+
+    `weight` is (groups, out, in · taps), and `root` is the upper Cholesky factor of the inverse covariance of the
+    input patches. Input channels are fitted in turn, and those still to come make up for each one's error, as in
+    optimal brain surgeon. The result is (groups, out, in, code).
+    """
+    weight, taps, codes = weight.clone(), atoms.shape[-1], []
+    for start in range(0, weight.shape[-1], taps):
+        own, later = slice(start, start + taps), slice(start + taps, None)
+        whiten = torch.linalg.inv(root[:, own, own])
+        wanted = weight[..., own] @ whiten
+        code, made = fit(wanted, atoms @ whiten)
+        weight[..., later].baddbmm_(wanted - made, root[:, own, later], alpha=-1)
+        codes.append(code)
+    return torch.stack(codes, 2)
 
 
 def energy_kept(kernels: Tensor, fitted: Tensor) -> float:
     """1 − ‖fitted − kernels‖² / ‖kernels‖², for kernels of any two odd sizes."""
     size = max(kernels.shape[-1], fitted.shape[-1])
-    error = (_resized(fitted, size) - _resized(kernels, size)).square().sum()
+    error = (resized(fitted, size) - resized(kernels, size)).square().sum()
     return float(1 - error / kernels.square().sum().clamp_min(1e-30))

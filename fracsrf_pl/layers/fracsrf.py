@@ -7,10 +7,10 @@ from torch import Tensor
 
 from fracsrf_pl.filters.entropy import alpha_entropy
 from fracsrf_pl.filters.gaussian import MAX_ORDER, fractional_derivative
-from fracsrf_pl.filters.projection import project_fracsrf
+from fracsrf_pl.filters.projection import nearest_atom, order_grid
 from fracsrf_pl.layers.engines.basis import separable_conv
 from fracsrf_pl.layers.engines.geometry import Axis
-from fracsrf_pl.layers.structured import StructuredConv2d, at_least_float32
+from fracsrf_pl.layers.structured import Encoder, StructuredConv2d, at_least_float32
 
 ORDER_RANGE = (0.0, 2.0)
 
@@ -45,7 +45,8 @@ class FracSRFConv2d(StructuredConv2d):
 
     def _profiles(self, basis: Tensor) -> tuple[Tensor, Tensor]:
         """α·g(ν_y) and g(ν_x), each (taps, out, in / groups)."""
-        along_y, along_x = (fractional_derivative(basis, at_least_float32(v)) for v in (self.order_y, self.order_x))
+        orders = at_least_float32(torch.stack([self.order_y, self.order_x]))
+        along_y, along_x = fractional_derivative(basis, orders).unbind(1)
         return along_y * self.alpha, along_x
 
     def taps(self, basis: Tensor) -> Tensor:
@@ -60,8 +61,9 @@ class FracSRFConv2d(StructuredConv2d):
         """Taken over each output's inputs, or over the whole layer where each has only one."""
         return alpha_entropy(self.alpha if self.alpha.shape[1] > 1 else self.alpha.flatten())
 
-    @torch.no_grad()
-    def project(self, weight: Tensor) -> None:
-        fitted = project_fracsrf(weight.flatten(0, 1).float(), self.basis(self.radius).float())
-        for parameter, values in zip((self.alpha, self.order_y, self.order_x), fitted, strict=True):
-            parameter.copy_(values.view_as(parameter))
+    def _project(self, size: int, encode: Encoder) -> None:
+        orders, atoms = order_grid(self.basis(self.radius).float(), size)
+        alpha, numbers = encode(atoms, nearest_atom).unbind(-1)
+        self.alpha.copy_(alpha)
+        self.order_y.copy_(orders[numbers.long(), 0])
+        self.order_x.copy_(orders[numbers.long(), 1])

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from fracsrf_pl.filters.entropy import alpha_entropy
 from fracsrf_pl.filters.gaussian import MAX_ORDER, order_pairs, srf_basis
-from fracsrf_pl.filters.projection import project_srf
+from fracsrf_pl.filters.projection import best_mix
 from fracsrf_pl.layers.engines.basis import basis_conv, separable_conv
 from fracsrf_pl.layers.engines.geometry import Axis
-from fracsrf_pl.layers.structured import StructuredConv2d, at_least_float32
+from fracsrf_pl.layers.structured import Encoder, StructuredConv2d, at_least_float32
 
 ORDER = 2
 
@@ -51,6 +51,5 @@ class SRFConv2d(StructuredConv2d):
         """Taken over each kernel's basis."""
         return alpha_entropy(self.alpha)
 
-    @torch.no_grad()
-    def project(self, weight: Tensor) -> None:
-        self.alpha.copy_(project_srf(weight.flatten(0, 1).float(), self.basis(self.radius).float()).view_as(self.alpha))
+    def _project(self, size: int, encode: Encoder) -> None:
+        self.alpha.copy_(encode(srf_basis(self.basis(self.radius).float()).movedim(2, 0), best_mix))

@@ -1,6 +1,7 @@
 """What FracSRF and SRF layers share: a scale, a geometry, and the engines."""
 
 import math
+from collections.abc import Callable
 from typing import Literal, get_args
 
 import torch
@@ -15,12 +16,14 @@ from fracsrf_pl.filters.gaussian import (
     gaussian_basis,
     radius_of,
 )
+from fracsrf_pl.filters.projection import Fit, fit_to_inputs, folded, resized
 from fracsrf_pl.layers.engines.choice import Engine, Job, choose
 from fracsrf_pl.layers.engines.dense import dense_conv
 from fracsrf_pl.layers.engines.geometry import Axis, PaddingMode
 from fracsrf_pl.layers.engines.spectral import spectral_conv
 
 Pair = int | tuple[int, int]
+Encoder = Callable[[Tensor, Fit], Tensor]  # from (atoms, k, k) filters and a way to fit them, to (out, in, code)
 
 
 def _pair(name: str, value: Pair, least: float = -math.inf) -> tuple[int, int]:
@@ -103,8 +106,7 @@ class StructuredConv2d(nn.Module):
         """The mean entropy of α, in nats."""
         raise NotImplementedError
 
-    def project(self, weight: Tensor) -> None:
-        """Fit the filters, at the present σ, to a plain convolution's weight."""
+    def _project(self, size: int, encode: Encoder) -> None:
         raise NotImplementedError
 
     def _basis_conv(self, x: Tensor, basis: Tensor, rows: Axis, columns: Axis) -> Tensor:
@@ -129,6 +131,21 @@ class StructuredConv2d(nn.Module):
         if self.bias is not None:
             bound = 1 / (math.sqrt(inputs) * (2 * radius + 1))
             self.bias.uniform_(-bound, bound)
+
+    @torch.no_grad()
+    def project(self, weight: Tensor, root: Tensor | None = None) -> None:
+        """Fit the filters, at the present σ, to a plain convolution's weight or, given `root`, to its outputs."""
+        weight, size = weight.float(), weight.shape[-1]
+
+        def encode(atoms: Tensor, fit: Fit) -> Tensor:
+            if root is not None:
+                grouped = weight.flatten(1).unflatten(0, (self.groups, -1))
+                return fit_to_inputs(grouped, folded(atoms, size).flatten(1), root, fit).flatten(0, 1)
+            both = max(size, atoms.shape[-1])
+            codes, _ = fit(resized(weight, both).flatten(2).flatten(0, 1), resized(atoms, both).flatten(1))
+            return codes.unflatten(0, weight.shape[:2])
+
+        self._project(size, encode)
 
     @property
     def sigma(self) -> Tensor:

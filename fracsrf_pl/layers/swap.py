@@ -10,6 +10,7 @@ from torch import nn
 
 from fracsrf_pl.filters.gaussian import radius_of
 from fracsrf_pl.filters.projection import energy_kept
+from fracsrf_pl.layers.calibration import calibrate
 from fracsrf_pl.layers.fracsrf import FracSRFConv2d
 from fracsrf_pl.layers.padding import Pad, PaddedConv, TensorFlowPad
 from fracsrf_pl.layers.srf import SRFConv2d
@@ -95,7 +96,7 @@ def _structured(conv: nn.Conv2d, kind: type[StructuredConv2d], project: bool, op
     layer.requires_grad_(conv.weight.requires_grad)
     if project:
         layer.project(conv.weight)
-        layer.bias = conv.bias
+        layer.register_parameter("bias", conv._parameters["bias"])
     return PaddedConv(TensorFlowPad(conv), layer) if _is_timm_same(conv) else layer
 
 
@@ -104,27 +105,39 @@ def swap_convs(
     layer: Literal["fracsrf", "srf"] = "fracsrf",
     *,
     init: Literal["random", "project"] = "random",
+    images: torch.Tensor | None = None,
     **options: Any,
 ) -> nn.Module:
     """Replace, in place, every square odd convolution larger than 1×1, and return the model.
 
     `options` go to each new layer. `init="project"` fits the new filters to the old ones, and chooses each
-    layer's σ unless `sigma` is given. `unswapped` lists what is left alone.
+    layer's σ unless `sigma` is given. With a batch of the model's inputs as `images`, the fit is to each layer's
+    outputs on them, which keeps far more of what the model knows. `unswapped` lists what is left alone.
     """
     if layer not in LAYERS:
         raise ValueError(f"layer must be 'fracsrf' or 'srf', not {layer!r}")
     if init not in ("random", "project"):
         raise ValueError(f"init must be 'random' or 'project', not {init!r}")
 
+    if images is not None and init != "project":
+        raise ValueError("images are used only with init='project'")
+    originals: dict[nn.Module, nn.Conv2d] = {}
+    plain = None if images is None else copy.deepcopy(model)
+    twins = dict(zip(model.modules(), plain.modules(), strict=True)) if plain is not None else {}
+
     def convert(module: nn.Module) -> nn.Module | None:
         if isinstance(module, nn.Conv2d) and not _reason_to_keep(module):
-            return _structured(module, LAYERS[layer], init == "project", options)
+            new = _structured(module, LAYERS[layer], init == "project", options)
+            originals[new.conv if isinstance(new, PaddedConv) else new] = twins.get(module, module)  # type: ignore[assignment]
+            return new
         return None
 
     model, count = _replace(model, convert)
     if not count:
         reasons = "; ".join(sorted(set(unswapped(model).values()))) or "it has no nn.Conv2d"
         raise ValueError(f"{type(model).__name__} has no convolution to swap ({reasons})")
+    if plain is not None and images is not None:
+        calibrate(model, plain, originals, images)
     return model
 
 

@@ -57,6 +57,8 @@ def test_a_job_on_two_nodes_saves_requeues_and_ends_as_an_unbroken_run_would(tin
 
 @pytest.mark.xdist_group("slurm")
 def test_a_sweep_fans_out_as_a_job_array():
-    Path("grid.yaml").write_text("grid: {model.layer: [conv, srf]}\nsettings: {data.per_class: 5, trainer.max_epochs: 1}")
+    Path("grid.yaml").write_text(
+        "grid: {model.layer: [conv, srf]}\nsettings: {data.per_class: 5, trainer.max_epochs: 1}"
+    )
     on_a_cluster(f"$PYTHON -m fracsrf_pl sweep --config grid.yaml --output 'my $out' --slurm='-p main'; {IDLE}")
     assert Path("my $out/results.md").read_text().count("1 of 1") == 2

@@ -28,7 +28,9 @@ def test_with_no_arguments_it_learns_sinusoids():
     assert done.stderr == ""
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["--version"], ["fit", "--help"], ["predict", "-h"], ["sweep", "-h"]])
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["--version"], ["fit", "--help"], ["predict", "-h"], ["sweep", "-h"]]
+)
 def test_help_does_not_import_torch(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "fracsrf_pl", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -122,7 +124,12 @@ def test_bf16_with_two_processes_on_a_subset_smaller_than_their_batch():
     flags = "--trainer.devices=2", "--trainer.precision=bf16-mixed", "--data.per_class=1", "--trainer.accelerator=cpu"
     done = cli("fit", *QUICK, *flags, into("run")).ok()
     found = results("run")
-    assert [found[key] for key in ("world_size", "precision", "train_samples", "test_samples")] == [2, "bf16-mixed", 5, 10]
+    assert [found[key] for key in ("world_size", "precision", "train_samples", "test_samples")] == [
+        2,
+        "bf16-mixed",
+        5,
+        10,
+    ]
     assert done.out.count("Run folder") == 1
 
 
@@ -141,7 +148,7 @@ def test_compiling_leaves_the_checkpoints_keys_alone():
         ("fit --model.backbone vgg", ["vgg", "resnet32"]),
         ("fit --model.backbone timm/resnet19", ["resnet19", "resnet18"]),
         ("fit --model.backbone timm/test_vit", ["no convolution to swap"]),
-        ("fit --model.backbone timm/test_vit --model.layer conv", ["cannot take images of 32×32"]),
+        ("fit --model.backbone timm/vit_tiny_patch16_224 --model.layer conv", ["cannot take images of 32×32"]),
         ("fit --model.layer frac", ["model.layer", "fracsrf"]),
         ("fit --model.pretrained true", ["timm backbone"]),
         ("fit --model.lr fast", ["model.lr"]),
@@ -159,7 +166,10 @@ def test_compiling_leaves_the_checkpoints_keys_alone():
         ("fit --trainer.val_check_interval 9999", ["val_check_interval"]),
         ("fit --trainer.default_root_dir typo.yaml/run", ["typo.yaml is a file"]),
         ("fit --ckpt_path last", ["no checkpoint file last"]),
-        ("fit --data.fraction 0.1 --trainer.callbacks EarlyStopping --trainer.callbacks.monitor val_loss", ["stop early"]),
+        (
+            "fit --data.fraction 0.1 --trainer.callbacks EarlyStopping --trainer.callbacks.monitor val_loss",
+            ["stop early"],
+        ),
         ("test", ["--ckpt_path"]),
     ],
 )

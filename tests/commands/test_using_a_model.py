@@ -71,7 +71,9 @@ def test_onnx_is_one_file_that_takes_any_batch(folder_run):
 def test_pt2_runs_without_this_package(folder_run):
     cli("export", "--ckpt_path", last(folder_run), "--output=model.pt2").ok()
     torch.save(images := torch.rand(5, 1, 32, 32), "images.pt")
-    classes, scores = json.loads(subprocess.run([sys.executable, "-c", LOAD_ALONE], capture_output=True, check=True).stdout)
+    classes, scores = json.loads(
+        subprocess.run([sys.executable, "-c", LOAD_ALONE], capture_output=True, check=True).stdout
+    )
     network = load_network(last(folder_run))
     assert classes == network.spec["classes"]
     torch.testing.assert_close(torch.tensor(scores), network(images), atol=1e-4, rtol=1e-4)

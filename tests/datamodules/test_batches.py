@@ -59,7 +59,6 @@ def test_batches_depend_only_on_their_position_and_not_on_the_world_size():
     assert not torch.equal(stacked(replace(whole, position=lambda: (1, 0))), stacked(whole))
     shares = [stacked(replace(whole, batch_size=2, world_size=3, rank=rank)) for rank in range(3)]
     torch.testing.assert_close(torch.cat(shares, 1), stacked(whole))
-    assert next(iter(whole))[0].stride(1) == 1
 
 
 def test_each_image_is_mirrored_on_every_other_pass():
@@ -80,6 +79,7 @@ def test_evaluation_sees_each_image_once(count, world_size):
 def test_translation_is_a_reflect_padded_crop():
     x, draws = torch.rand(1, 3, 8, 12), torch.tensor([[0.99, 0.0] + [0.5] * (DRAWS - 2)])
     shifted = augment(x, draws, torch.tensor([False]), NOTHING._replace(translate=0.25))
+    assert shifted.is_contiguous(memory_format=torch.channels_last)
     np.testing.assert_allclose(shifted, np.pad(x, [(0, 0), (0, 0), (2, 0), (0, 3)], "reflect")[..., :8, 3:], atol=1e-5)
 
 

@@ -44,7 +44,9 @@ def test_a_picture_reads_the_same_however_it_was_saved(name, channels):
     assert read_header(Path(name))[:2] == RAMP.shape
     pixels = read_image(Path(name), {**SPEC, "channels": channels})
     assert pixels.shape == (16, 24, channels)
-    assert np.abs(pixels.astype(int) - RAMP[..., None]).max() <= (8 if name.lower().endswith(("jpg", "jpeg", "webp")) else 0)
+    assert np.abs(pixels.astype(int) - RAMP[..., None]).max() <= (
+        8 if name.lower().endswith(("jpg", "jpeg", "webp")) else 0
+    )
 
 
 def test_what_is_transparent_reads_as_white():
@@ -72,7 +74,14 @@ def sizes(data):
 def test_clutter_is_ignored_and_subfolders_are_searched(tmp_path):
     root = write_textures(tmp_path / "my data", names=("a", "b c"))
     clean = ImageFolder(root=str(root)).fingerprint()
-    for name in [".DS_Store", "a/Thumbs.db", "a/._0.png", "__MACOSX/a/0.png", ".ipynb_checkpoints/0.png", "a/notes.txt"]:
+    for name in [
+        ".DS_Store",
+        "a/Thumbs.db",
+        "a/._0.png",
+        "__MACOSX/a/0.png",
+        ".ipynb_checkpoints/0.png",
+        "a/notes.txt",
+    ]:
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text("not an image")
     (root / "a" / "loop").symlink_to(root / "a")

@@ -4,6 +4,9 @@ import os
 import pickle
 import shutil
 import tarfile
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +23,10 @@ from tests.samples import write_cifar, write_stl10
 def assert_reads(data, written):
     for name, (images, labels) in written.items():
         split = data.split(name)
-        found = {(bytes(x.permute(2, 0, 1).flatten().numpy()), int(y)) for x, y in zip(split.images, split.labels, strict=True)}
+        found = {
+            (bytes(x.permute(2, 0, 1).flatten().numpy()), int(y))
+            for x, y in zip(split.images, split.labels, strict=True)
+        }
         assert found == {(x.tobytes(), y) for x, y in zip(images, labels, strict=True)}
 
 
@@ -53,6 +59,13 @@ def test_a_truncated_file_is_named(tmp_path, kind, name, cut):
         kind(root=str(tmp_path)).split("train")
 
 
+def test_a_full_size_file_cut_between_two_records_is_named(tmp_path):
+    write_cifar(tmp_path, 100)
+    os.truncate("cifar-100-binary/train.bin", 50_000 * 3074)
+    with pytest.raises(UserError, match=r"test.bin is truncated.*10,000"):
+        CIFAR100(root=str(tmp_path)).split("test")
+
+
 def test_a_cifar_pickle_runs_no_code(tmp_path):
     class Planted:
         def __reduce__(self):
@@ -67,13 +80,18 @@ def test_a_cifar_pickle_runs_no_code(tmp_path):
 
 @pytest.fixture
 def publisher(tmp_path, monkeypatch):
-    """An archive like STL-10's, at a file URL."""
+    """An archive like STL-10's, served on loopback."""
     written, archive = write_stl10(tmp_path / "site"), tmp_path / "site" / "stl10_binary.tar.gz"
     with tarfile.open(archive, "w:gz") as tar:
         tar.add(tmp_path / "site" / "stl10_binary", "stl10_binary")
-    monkeypatch.setattr(STL10, "url", archive.as_uri())
+    server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=archive.parent))
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(STL10, "url", f"http://127.0.0.1:{server.server_port}/{archive.name}")
     monkeypatch.setattr(STL10, "md5", hashlib.md5(archive.read_bytes()).hexdigest())
-    return archive, written
+    yield archive, written
+    server.shutdown()
+    server.server_close()
 
 
 @pytest.mark.filterwarnings("ignore:This process")
@@ -92,7 +110,7 @@ def test_jobs_that_start_together_download_once_and_all_read_it(publisher):
 def test_offline_the_error_says_what_to_put_where_and_that_works(publisher):
     archive, written = publisher
     archive.rename("carried")
-    with pytest.raises(UserError, match=r"Download file:.* put it at data/stl10_binary.tar.gz"):
+    with pytest.raises(UserError, match=r"Download http:.* put it at data/stl10_binary.tar.gz"):
         STL10().prepare_data()
     Path("data/stl10_binary.tar.gz").write_bytes(Path("carried").read_bytes()[:-5])
     with pytest.raises(UserError, match="incomplete"):

@@ -34,7 +34,7 @@ def test_a_family_keeps_its_shapes_and_converts_back(name):
     extra = {"init_weights": False} if name == "googlenet" else {}
     model = (timm.create_model if source == "timm" else torchvision.models.get_model)(name, **extra).eval()
     convs = [name for name, module in model.named_modules() if isinstance(module, nn.Conv2d)]
-    x = torch.randn(1, 3, 64, 96) if name.startswith("mobilevit") else torch.randn(1, 3, 65, 70)
+    x = torch.randn(1, 3, 64, 96) if name.startswith(("mobilevit", "dla")) else torch.randn(1, 3, 65, 70)
     before = dict(shapes_seen(model, convs, x)[0])
     assert swap_convs(model, "srf" if len(name) % 2 else "fracsrf", sigma=1.3) is model
     after, scores = shapes_seen(model, convs, x)
@@ -105,3 +105,18 @@ def test_projection_recovers_filters_of_its_own_kind(layer):
     assert swapped.sigma.item() == pytest.approx(0.8, abs=0.11)
     assert energy_kept(source.weight.detach(), swapped.weight.detach()) > 0.97
     torch.testing.assert_close(swapped.bias, source.bias)
+
+
+@pytest.mark.parametrize("layer", ["fracsrf", "srf"])
+@torch.no_grad()
+def test_projection_with_images_keeps_the_outputs_better_than_without(layer):
+    convs = (
+        nn.Conv2d(3, 24, 3, padding=1, padding_mode="reflect"),
+        Conv2dSame(24, 24, 3, 2, groups=2),
+        nn.Conv2d(24, 8, 3),
+    )
+    plain = nn.Sequential(convs[0], nn.ReLU(), convs[1], nn.BatchNorm2d(24).eval(), nn.ReLU(), convs[2])
+    seen, unseen = nn.functional.interpolate(torch.randn(64, 3, 6, 6), 16, mode="bicubic").split(32)
+    blind, fitted = (swap_convs(copy.deepcopy(plain), layer, init="project", images=x) for x in (None, seen))
+    assert (fitted(unseen) - plain(unseen)).norm() < 0.75 * (blind(unseen) - plain(unseen)).norm()
+    assert [module.training for module in fitted] == [module.training for module in plain]

@@ -24,6 +24,13 @@ def test_parameter_counts(backbone, millions):
     assert all(model(torch.rand(2, 3, 32, 32)).shape == (2, 10) for model in models)
 
 
+def test_the_unset_stride_follows_the_rule_that_stored_checkpoints_rely_on():
+    networks = (
+        ImageClassifier({**SPEC, "height": side, "width": 300}).network for side in (8, 59, 61, 99, 101, 141, 999)
+    )
+    assert [network.backbone[0].conv.stride[0] for network in networks] == [1, 1, 2, 2, 3, 4, 4]
+
+
 def test_orders_sigma_and_norms_have_their_own_rates_and_no_decay():
     network = ImageClassifier(SPEC).network
     groups = build_optimizer(network, CNNSettings(), steps=7500).param_groups
@@ -84,19 +91,20 @@ def test_accuracy_is_over_images_and_precision_and_recall_over_classes():
     batches = torch.utils.data.DataLoader(list(zip(scores, labels, strict=True)), batch_size=4)
     (found,) = Trainer("cpu", logger=False, enable_progress_bar=False).test(model, batches, verbose=False)
     loss = torch.nn.functional.cross_entropy(scores, labels).item()
-    assert found == pytest.approx({"test_accuracy": 0.8, "test_precision": 0.75, "test_recall": 0.875, "test_loss": loss})
+    assert found == pytest.approx(
+        {"test_accuracy": 0.8, "test_precision": 0.75, "test_recall": 0.875, "test_loss": loss}
+    )
     assert model.confusions["test"].tolist() == [[3, 1], [0, 1]]
 
 
-def test_a_pretrained_start_takes_the_weights_the_normalisation_and_new_batch_statistics(monkeypatch):
+def test_a_pretrained_start_keeps_the_features_and_their_statistics_and_fits_a_head(monkeypatch):
     published, create = timm.create_model("resnet10t", in_chans=1, num_classes=5), timm.create_model
-    state = {name: value.clone() for name, value in published.state_dict().items()}
+    published.bn1.running_var.fill_(0.3)
     monkeypatch.setattr(timm, "create_model", lambda *a, pretrained, **k: published if pretrained else create(*a, **k))
-    data = Sinusoids(train_per_class=4)
+    data = Sinusoids(train_per_class=12, test_per_class=10)
     model = ImageClassifier(data.spec, backbone="timm/resnet10t", pretrained=True)
     model.initialize(data.split("train"))
-    network = model.network
-    assert torch.equal(network.backbone.fc.weight, state["fc.weight"])
-    assert torch.cosine_similarity(network.backbone.conv1[3].weight.flatten(), published.conv1[3].weight.flatten(), 0) > 0.99
-    assert network.mean.item() == pytest.approx((0.485 + 0.456 + 0.406) / 3)
-    assert not torch.equal(network.backbone.bn1.running_var, state["bn1.running_var"])
+    images, labels = data.split("test").sample(50)
+    assert (model.train()(images).argmax(1) == labels).float().mean() > 0.7
+    assert model.network.mean.item() == pytest.approx((0.485 + 0.456 + 0.406) / 3)
+    assert (model.network.backbone.bn1.running_var == 0.3).all()

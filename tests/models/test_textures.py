@@ -8,7 +8,7 @@ from PIL import Image
 from fracsrf_pl.models import kernel_ridge
 from fracsrf_pl.models.checkpoints import load_network
 from fracsrf_pl.models.kernel_ridge import KernelRidge
-from tests.running import assert_same_weights, cli, into, last, results, saved
+from tests.running import assert_same_weights, cli, into, last, results
 from tests.samples import write_textures
 
 FIT = "fit", "--config=textures", "--model.steps=12", "--trainer.accelerator=cpu"
@@ -26,7 +26,9 @@ def test_kernel_ridge_is_the_direct_solution_with_the_ridge_that_leaving_images_
     kernel, targets = torch.exp(-0.5 * torch.cdist(z, z) ** 2), (torch.eye(3)[labels] - 1 / 3).repeat_interleave(2, 0)
 
     def predicted(ridge, rows):
-        return kernel[:, rows] @ torch.linalg.solve(kernel[rows][:, rows] + ridge * torch.eye(rows.sum()), targets[rows].double())
+        return kernel[:, rows] @ torch.linalg.solve(
+            kernel[rows][:, rows] + ridge * torch.eye(rows.sum()), targets[rows].double()
+        )
 
     def left_out_error(ridge):
         return sum((predicted(ridge, torch.arange(60) // 2 != i) - targets)[2 * i].square().sum() for i in range(30))
@@ -45,9 +47,16 @@ def test_past_the_limit_of_centres_every_image_still_counts(monkeypatch):
 
 
 def test_learning_lowers_the_test_loss_and_features_are_available_alone():
-    write_textures(Path("data"), names="abcdef", count=40, side=32, noise=200)
+    write_textures(Path("data"), names="abcdef", count=40, side=32, noise=60, gap=0.1)
     for learn in ("true", "false"):
-        cli(*FIT, "--model.steps=60", "--model.max_depth=1", "--data.per_class=24", f"--model.learn={learn}", into(learn)).ok()
+        cli(
+            *FIT,
+            "--model.steps=60",
+            "--model.max_depth=1",
+            "--data.per_class=24",
+            f"--model.learn={learn}",
+            into(learn),
+        ).ok()
     assert results("true")["learned_layers"] > results("false")["learned_layers"] == 0
     assert results("true")["test_loss"] < results("false")["test_loss"]
     features = load_network(last("true")).features(torch.rand(3, 1, 40, 50))
@@ -55,13 +64,13 @@ def test_learning_lowers_the_test_loss_and_features_are_available_alone():
 
 
 def test_growth_sets_each_stacks_depth():
-    write_textures(Path("data"), side=96, count=6)
+    write_textures(Path("data"), side=112, count=6)
     for growth, layers in ((0, 4 * (3 + 2 + 1)), (1e9, 12)):
         cli(*FIT, "--model.learn=false", f"--model.growth={growth}", into(growth)).ok()
         assert results(growth)["layers"] == layers
 
 
-def test_resumed_and_two_rank_runs_match_an_unbroken_one():
+def test_resumed_and_several_rank_runs_match_an_unbroken_one():
     write_textures(Path("data"), side=56, noise=120)
     command = *FIT, "--model.growth=0", "--trainer.callbacks=tests.faults.Fault"
     cli(*command, into("whole")).ok()
@@ -70,13 +79,10 @@ def test_resumed_and_two_rank_runs_match_an_unbroken_one():
     cli("predict", "--ckpt_path", last("broken"), "--input=data", "--output=x.csv").failed("no classifier yet")
     cli(*command, into("broken")).ok()
     assert_same_weights("whole", "broken")
-    cli(*command, into("shared"), "--trainer.devices=2").ok()
-    one, two = (saved(name)["state_dict"] for name in ("whole", "shared"))
-    assert one["network.learned"].any()
-    for name in one:
-        if "classifier" not in name:
-            torch.testing.assert_close(two[name], one[name], atol=5e-3, rtol=5e-3)
-    assert results("shared")["test_loss"] == pytest.approx(results("whole")["test_loss"], abs=1e-3)
+    assert results("whole")["learned_layers"]
+    for ranks in (2, 3):
+        cli(*command, into(f"ranks{ranks}"), f"--trainer.devices={ranks}").ok()
+        assert_same_weights("whole", f"ranks{ranks}")
 
 
 def write_flat(colors, side=24, count=5):

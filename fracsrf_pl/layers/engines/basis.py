@@ -17,7 +17,9 @@ def _down_columns(x: Tensor, profiles: Tensor, axis: Axis) -> Tensor:
     """
     untouched = Axis(x.shape[3], 0, 1, 1, axis.mode)
     x = x.contiguous(memory_format=torch.channels_last)
-    return dense_conv(x, profiles[:, None, :, None], axis, untouched, x.shape[1])
+    # oneDNN's strided depthwise gradients are slower than computing every row and dropping some.
+    every_row = dense_conv(x, profiles[:, None, :, None], axis._replace(stride=1), untouched, x.shape[1])
+    return every_row[:, :, :: axis.stride]
 
 
 def separable_conv(x: Tensor, along_y: Tensor, along_x: Tensor, rows: Axis, columns: Axis) -> Tensor:

@@ -69,8 +69,12 @@ def _dense_counts(job: Job) -> dict[str, float]:
     taps, fan_in, fan_out = 2 * job.radius + 1, job.in_channels // job.groups, job.out_channels // job.groups
     window = job.outputs // job.out_channels * taps**2
     if job.depthwise and job.groups > 1:
-        kind = "depthwise" if taps > 3 else "depthwise 3×3"
-        counts = {f"{kind} products": window * job.out_channels, f"{kind} images": job.batch * job.groups}
+        kind = "depthwise" + " strided" * (job.rows.stride > 1) + " 3×3" * (taps <= 3)
+        counts = {
+            f"{kind} products": window * job.out_channels,
+            f"{kind} inputs": job.inputs,
+            f"{kind} images": job.batch * job.groups,
+        }
     else:
         kind = ("strided" if job.rows.stride > 1 else "full") + (" thin" if fan_in < 8 else "")
         counts = {
@@ -123,7 +127,8 @@ def _basis_counts(job: Job) -> dict[str, float]:
         "passes": first + second,
         f"{kind} elements": pixels * _lanes(channels),
         f"{kind} products": pixels * _lanes(channels) * taps,
-        "overhang": (first + second) * job.batch * job.columns.size * channels * taps * (taps > job.rows.size),
+        f"{kind} overhang": pixels * channels * taps * (taps > job.rows.size),
+        f"{kind} images": (first + second) * job.batch * channels,
         "widened": first * halfway * channels * (channels != job.in_channels),
         "mixing products": mixes * job.outputs * _lanes(job.in_channels // job.groups),
         "mixed outputs": mixes * job.outputs,
