@@ -114,7 +114,7 @@ class CNN(nn.Module):
         self.backbone = self._swapped(self.plain_backbone())
         self.register_buffer("mean", torch.full((spec["channels"], 1, 1), 0.5))
         self.register_buffer("std", torch.full((spec["channels"], 1, 1), 0.25))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def train(self, mode: bool = True) -> Self:
         """Pretrained batch norms keep their statistics: the projection is fitted to them, and few images give worse."""

@@ -26,7 +26,7 @@ def _evaluate(command: str, split: Literal["val", "test"], arguments: list[str])
         raise UserError(f"The checkpoint's classes are {spec['classes']}, but this data's are {data.classes}.")
     if data.is_drawn(split):
         now = {key: app.settings.get(key) for key in _SPLIT_SETTINGS} | {"data fingerprint": data.fingerprint()}
-        if changed := differences({key: stored["identity"].get(key) for key in now}, now):
+        if changed := differences(stored["identity"], now, now):
             raise UserError(f"A {split} split drawn from other data could hold images that were trained on:{changed}")
     data.spec = spec
     if not len(data.split(split)):

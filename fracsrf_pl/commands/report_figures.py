@@ -54,9 +54,10 @@ def layer(conv: nn.Conv2d | StructuredConv2d, history: dict[str, list[Any]]) -> 
     orders.stairs(counts / counts.sum(), _EDGES, fill=True, color=_BLUE, label="learned")
     if "orders" in history:
         orders.stairs(start / start.sum(), _EDGES, color=_GREY, linewidth=1.5, label="at the start")
-        orders.legend()
+        orders.legend(loc="upper center", ncols=2, handlelength=1, columnspacing=1, borderaxespad=0)
     highest = _EDGES[np.searchsorted((counts + start).cumsum(), 0.999 * (counts + start).sum()) + 1]
     orders.set(title="derivative orders", xlabel="order", xlim=(0, max(highest, 3)), yticks=[])
+    orders.set_ylim(0, 1.25 * max((counts / counts.sum()).max(), (start / start.sum()).max()))
     scale.plot(history.get("step", []), history.get("sigma", []), color=_BLUE, linewidth=2)
     scale.set(title="σ in pixels", xlabel="step")
     scale.locator_params(nbins=4)

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -37,8 +37,9 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
 
 
-def differences(old: Identity, new: Identity) -> str:
-    changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
+def differences(old: Identity, new: Identity, keys: Iterable[str] = ()) -> str:
+    """A line for each of the keys, or of all, on which the two differ."""
+    changed = [key for key in keys or {**old, **new} if old.get(key) != new.get(key)]
     return "".join(f"\n  {key}: {old.get(key)} there, {new.get(key)} now" for key in changed)
 
 

@@ -55,9 +55,9 @@ def approximation() -> Study:
     methods = {"orders 0, 1 and 2": [({"sigma": s}, gaussian_derivatives(x / s, 3)) for s in sigmas]}
     for name, form in FORMS.items():
         methods[name] = [({"sigma": s, "order": float(v)}, form(x / s, v)[None]) for s in sigmas for v in orders]
-    u = rate * x
+    u = rate * x  # the sinusoid is neither even nor odd, or a whole order would always fit it best
     targets = {  # each with the first three non-zero terms of its series about 0
-        "sinusoid": (torch.sin(u), u - u**3 / 6 + u**5 / 120),
+        "sinusoid": (torch.sin(u + math.pi / 4), (1 + u - u**2 / 2) / math.sqrt(2)),
         "sinc": (torch.sinc(u / math.pi), 1 - u**2 / 6 + u**4 / 120),
     }
     figure, numbers = Figure((12, 4), layout="constrained"), {}
@@ -110,7 +110,7 @@ def responses(image: Path | None = None) -> Study:
         panels, orders, peaks, layer.weight, layer(photograph), strict=True
     ):
         top.imshow(mosaic(kernel))
-        top.set_title(f"order {order:g}\npeak at {peak:.2f} cycles a pixel")
+        top.set_title(f"order {order:g}\npeak {peak:.2f} cycles/px")
         bottom.imshow(output, cmap="gray", vmin=output.quantile(0.005), vmax=output.quantile(0.995))
         top.set_axis_off()
         bottom.set_axis_off()

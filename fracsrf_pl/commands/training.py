@@ -7,10 +7,8 @@ from contextlib import nullcontext
 from typing import Any
 
 from pytorch_lightning import Trainer
-from pytorch_lightning.callbacks import EarlyStopping
 from pytorch_lightning.loggers import TensorBoardLogger
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
-from torch import Tensor
 
 from fracsrf_pl import hardware
 from fracsrf_pl.callbacks.checkpointing import LastCheckpoint
@@ -19,7 +17,7 @@ from fracsrf_pl.callbacks.statistics import ConfusionPicture, FilterStatistics
 from fracsrf_pl.cluster import is_first_process
 from fracsrf_pl.commands.application import MODULES, Application
 from fracsrf_pl.commands.arguments import user_path
-from fracsrf_pl.commands.results import UNSCORED, Results, circumstances, print_scores, score
+from fracsrf_pl.commands.results import UNSCORED, circumstances, print_scores, score
 from fracsrf_pl.commands.run_folder import RunFolder, default_folder, differences, digest, identity_of
 from fracsrf_pl.errors import RunError, UserError
 from fracsrf_pl.files import read_json, write_json
@@ -37,9 +35,7 @@ class Run:
         self.started = time.monotonic()
         self.app, self.data = app, app.datamodule
         trial = app.build_trainer([], logger=False, enable_checkpointing=False)
-        if self.data.is_subset and any(
-            isinstance(callback, EarlyStopping) for callback in trial.early_stopping_callbacks
-        ):
+        if self.data.is_subset and trial.early_stopping_callbacks:
             raise UserError("A few-sample run cannot stop early: that would use labels from outside its subset.")
         self.settings = {
             **app.settings,
@@ -57,9 +53,7 @@ class Run:
     def _adopt(self, checkpoint: Checkpoint) -> None:
         """Going on from --ckpt_path is the same run if the settings are, and otherwise a run of its own."""
         stored = checkpoint[KEY]["identity"]
-        if changed := differences(
-            *({key: side.get(key) for key in _PLACE_IN_THE_DATA} for side in (stored, self.identity))
-        ):
+        if changed := differences(stored, self.identity, _PLACE_IN_THE_DATA):
             raise UserError(f"Training cannot go on from this checkpoint with other data or batches:{changed}")
         if "continues" in stored:
             self.identity["continues"] = stored["continues"]
@@ -86,10 +80,18 @@ class Run:
         # Under SLURM, Lightning resumes any hpc_ckpt in its root folder, so it is given one that has none.
         return self.app.build_trainer(callbacks, default_root_dir=self.folder.checkpoint.parent, **options)
 
-    def _train_and_score(self) -> None:
-        data, first = self.data, is_first_process()
+    def _announce(self, model: ScoredModule, trainer: Trainer, step: int) -> None:
+        train, val = (len(self.data.split(split)) for split in ("train", "val"))
+        size = "{channels}×{height}×{width}".format(**model.spec)
+        parameters = sum(parameter.numel() for parameter in model.parameters())
+        print(f"{train:,} training and {val:,} validation images of {size}, {len(self.data.classes)} classes")
+        print(f"{parameters:,} parameters, {trainer.precision}, world size {trainer.world_size}")
+        print(f"{f'Resuming at step {step} in' if step else 'Writing to'} {self.folder.path}", flush=True)
+
+    def _train(self) -> tuple[Trainer, ScoredModule, LastCheckpoint]:
+        data = self.data
         path, checkpoint = self._resume_point()
-        train, val = data.split("train"), data.split("val")
+        train, _ = data.split("train"), data.split("val")  # a bad file in any split is named before training
         if self.app.config.test and not len(data.split("test")):
             raise UserError("No image is left for testing. Train on fewer, or pass --test false.")
         model = self.app.build_model(data.spec)
@@ -99,16 +101,9 @@ class Run:
         saver = LastCheckpoint(self.folder.checkpoint, record, self.app.config.save_seconds, self.started)
         step = checkpoint["global_step"] if checkpoint else 0
         trainer = self._trainer(model, saver, step)
-        if first:
+        if is_first_process():
             self.folder.start(self.identity, self.app.dump())
-            size, parameters = (
-                "{channels}×{height}×{width}".format(**data.spec),
-                sum(map(Tensor.numel, model.parameters())),
-            )
-            print(f"{len(train):,} training and {len(val):,} validation images of {size}, {len(data.classes)} classes")
-            print(f"{parameters:,} parameters, {trainer.precision}, world size {trainer.world_size}")
-            print(f"{f'Resuming at step {step} in' if step else 'Writing to'} {self.folder.path}", flush=True)
-
+            self._announce(model, trainer, step)
         try:
             trainer.fit(model, datamodule=data, ckpt_path=path and str(user_path(path)))
         except ValueError as error:
@@ -117,20 +112,25 @@ class Run:
             raise UserError(f"Training cannot start: {error}") from error  # Lightning checks some settings late
         if saver.saved_step is None and path != str(self.folder.checkpoint):
             saver.save(trainer)  # --ckpt_path named a finished run, so there was nothing to train
-        results: Results = dict(UNSCORED)
-        for split in ["val"] * bool(len(val)) + ["test"] * self.app.config.test:
-            results |= score(trainer, model, data, split)
-        if first:
-            results |= {"train_samples": len(train), **model.summary(), "dataset": self.app.dataset}
-            results |= {
-                "epochs": trainer.current_epoch,
-                "steps": trainer.global_step,
-                "seconds": round(saver.seconds, 1),
-            }
-            results |= {"seed": self.app.config.seed_everything, "precision": trainer.precision}
-            self._finish(model, results | circumstances(trainer))
+        return trainer, model, saver
 
-    def _finish(self, model: ScoredModule, results: Results) -> None:
+    def _finish(self, trainer: Trainer, model: ScoredModule, saver: LastCheckpoint) -> None:
+        data, results = self.data, UNSCORED.copy()
+        for split in ["val"] * bool(len(data.split("val"))) + ["test"] * self.app.config.test:
+            results |= score(trainer, model, data, split)
+        if not trainer.is_global_zero:
+            return
+        results |= {
+            "train_samples": len(data.split("train")),
+            **model.summary(),
+            "dataset": self.app.dataset,
+            "epochs": trainer.current_epoch,
+            "steps": trainer.global_step,
+            "seconds": round(saver.seconds, 1),
+            "seed": self.app.config.seed_everything,
+            "precision": trainer.precision,
+            **circumstances(trainer),
+        }
         checkpoint = read_checkpoint(self.folder.checkpoint)
         checkpoint[KEY].update(confusions=model.confusions, results=results)
         write_checkpoint(checkpoint, self.folder.checkpoint)
@@ -142,7 +142,7 @@ class Run:
             with self.folder.claimed() if first else nullcontext():
                 try:
                     if not self.folder.results.exists():  # another job may have finished while this one waited
-                        self._train_and_score()
+                        self._finish(*self._train())
                 except MisconfigurationException as error:
                     raise UserError(f"Bad trainer setting: {error}") from error
                 except RuntimeError as error:

@@ -1,6 +1,5 @@
 """Fitting a swapped network to the plain one's activations, one layer after another in a single forward pass."""
 
-from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
@@ -9,6 +8,7 @@ from torch import Tensor, nn
 
 from fracsrf_pl.layers.engines.geometry import pad
 from fracsrf_pl.layers.engines.onednn import fast_products
+from fracsrf_pl.layers.structured import structured_layers
 
 _MOST_PATCHES = 16_384
 _DAMPING = 0.1  # of the mean patch energy: how firmly the fit is held to the old weights
@@ -35,8 +35,14 @@ def _refit(layer: Any, conv: nn.Conv2d, x: Tensor, wanted: Tensor) -> None:
 
 
 @torch.no_grad()
-def calibrate(model: nn.Module, plain: nn.Module, originals: Mapping[nn.Module, nn.Conv2d], images: Tensor) -> None:
-    """`originals` gives, for each structured layer of `model`, the convolution of `plain` that it replaces."""
+def calibrate(model: nn.Module, plain: nn.Module, images: Tensor) -> None:
+    """Fit the structured layers of `model` to the convolutions in the same places of `plain`."""
+    twins = dict(plain.named_modules())
+    originals: dict[nn.Module, nn.Conv2d] = {}
+    for name, layer in structured_layers(model).items():
+        twin = twins.get(name) or twins[name.rpartition(".")[0]]  # a PaddedConv holds its layer one level down
+        if isinstance(twin, nn.Conv2d):
+            originals[layer] = twin
     outputs: dict[nn.Module, Tensor] = {}
 
     def record(conv: Any, _: Any, y: Tensor) -> None:

@@ -118,18 +118,13 @@ def swap_convs(
         raise ValueError(f"layer must be 'fracsrf' or 'srf', not {layer!r}")
     if init not in ("random", "project"):
         raise ValueError(f"init must be 'random' or 'project', not {init!r}")
-
     if images is not None and init != "project":
         raise ValueError("images are used only with init='project'")
-    originals: dict[nn.Module, nn.Conv2d] = {}
     plain = None if images is None else copy.deepcopy(model)
-    twins = dict(zip(model.modules(), plain.modules(), strict=True)) if plain is not None else {}
 
     def convert(module: nn.Module) -> nn.Module | None:
         if isinstance(module, nn.Conv2d) and not _reason_to_keep(module):
-            new = _structured(module, LAYERS[layer], init == "project", options)
-            originals[new.conv if isinstance(new, PaddedConv) else new] = twins.get(module, module)  # type: ignore[assignment]
-            return new
+            return _structured(module, LAYERS[layer], init == "project", options)
         return None
 
     model, count = _replace(model, convert)
@@ -137,7 +132,7 @@ def swap_convs(
         reasons = "; ".join(sorted(set(unswapped(model).values()))) or "it has no nn.Conv2d"
         raise ValueError(f"{type(model).__name__} has no convolution to swap ({reasons})")
     if plain is not None and images is not None:
-        calibrate(model, plain, originals, images)
+        calibrate(model, plain, images)
     return model
 
 

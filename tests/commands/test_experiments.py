@@ -86,7 +86,7 @@ def test_the_two_forms_differ_by_less_than_the_paper_reports():
 
 def test_one_fractional_order_fits_better_than_a_taylor_series():
     for fits in study("approximation").values():
-        assert fits["interpolated"]["rmse"] < 0.3 < fits["Taylor series"]["rmse"]
+        assert fits["interpolated"]["rmse"] < 0.4 < fits["Taylor series"]["rmse"]
 
 
 def test_the_loss_vanishes_at_the_targets_order_in_both_forms():

@@ -1,3 +1,5 @@
+import hashlib
+
 import pytest
 import timm
 import torch
@@ -22,6 +24,16 @@ def test_parameter_counts(backbone, millions):
     models = [ImageClassifier(SPEC, backbone=backbone, layer=layer) for layer in ("conv", "srf", "fracsrf")]
     assert [round(model.summary()["parameters"] / 1e6, 2) for model in models] == millions
     assert all(model(torch.rand(2, 3, 32, 32)).shape == (2, 10) for model in models)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "digest"), [("nin", "0bb1b66b89f6"), ("resnet32", "74a309433146"), ("efficientnet_b0", "2d0cf3c41a9e")]
+)
+def test_weights_keep_the_names_and_shapes_that_stored_checkpoints_have(backbone, digest):
+    shapes = sorted(
+        (name, *value.shape) for name, value in ImageClassifier(SPEC, backbone=backbone).state_dict().items()
+    )
+    assert hashlib.sha256(repr(shapes).encode()).hexdigest()[:12] == digest
 
 
 def test_the_unset_stride_follows_the_rule_that_stored_checkpoints_rely_on():
@@ -103,6 +115,7 @@ def test_a_pretrained_start_keeps_the_features_and_their_statistics_and_fits_a_h
     monkeypatch.setattr(timm, "create_model", lambda *a, pretrained, **k: published if pretrained else create(*a, **k))
     data = Sinusoids(train_per_class=12, test_per_class=10)
     model = ImageClassifier(data.spec, backbone="timm/resnet10t", pretrained=True)
+    assert not model.network.backbone.bn1.training  # already, since a resumed run is not initialised
     model.initialize(data.split("train"))
     images, labels = data.split("test").sample(50)
     assert (model.train()(images).argmax(1) == labels).float().mean() > 0.7

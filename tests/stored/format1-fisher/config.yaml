@@ -1,0 +1,81 @@
+# pytorch_lightning==2.6.6
+seed_everything: 0
+method: fisher
+dataset: sinusoids
+ckpt_path: null
+test: true
+save_seconds: 300.0
+model:
+  max_depth: 3
+  growth: 0.0
+  learn: true
+  steps: 8
+  lr: 0.03
+  zooms:
+  - 1.41
+data:
+  root: /data
+  batch_size: 128
+  fraction: 1.0
+  per_class: null
+  val_fraction: null
+  repeats: null
+  seed: null
+  translate: 0.125
+  flip: true
+  zoom: 0.0
+  rotate: 0.0
+  color: 0.0
+  cutout: 0.0
+  size: 24
+  frequencies:
+  - 0.01
+  - 0.1
+  - 0.2
+  - 0.3
+  - 0.4
+  noise: 0.0
+  train_per_class: 8
+  test_per_class: 4
+trainer:
+  accelerator: auto
+  strategy: auto
+  devices: auto
+  num_nodes: 1
+  precision: null
+  logger: null
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: null
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: 0
+  log_every_n_steps: 10
+  enable_checkpointing: null
+  enable_progress_bar: null
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: true
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: format1-fisher
+  enable_autolog_hparams: true
+  model_registry: null
