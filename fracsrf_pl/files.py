@@ -47,9 +47,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
             content = yaml.load(stream, _Loader)
     except (OSError, yaml.YAMLError) as error:
         raise UserError(f"Cannot read {path}: {error}") from error
-    if not isinstance(content, dict | None):
-        raise UserError(f"{path} must hold `key: value` lines. Is a space missing after a colon?")
-    return content or {}
+    if not isinstance(content, dict):
+        raise UserError(f"{path} must hold `key: value` lines. Is it empty, or is a space missing after a colon?")
+    return content
 
 
 @contextmanager

@@ -84,7 +84,8 @@ class Run:
         train, val = (len(self.data.split(split)) for split in ("train", "val"))
         size = "{channels}×{height}×{width}".format(**model.spec)
         parameters = sum(parameter.numel() for parameter in model.parameters())
-        print(f"{train:,} training and {val:,} validation images of {size}, {len(self.data.classes)} classes")
+        counts = f"{train:,} training and {val:,} validation images of {size}, {len(self.data.classes)} classes"
+        print(f"{self.app.dataset}: {counts}")
         print(f"{parameters:,} parameters, {trainer.precision}, world size {trainer.world_size}")
         print(f"{f'Resuming at step {step} in' if step else 'Writing to'} {self.folder.path}", flush=True)
 

@@ -39,10 +39,10 @@ def calibrate(model: nn.Module, plain: nn.Module, images: Tensor) -> None:
     """Fit the structured layers of `model` to the convolutions in the same places of `plain`."""
     twins = dict(plain.named_modules())
     originals: dict[nn.Module, nn.Conv2d] = {}
-    for name, layer in structured_layers(model).items():
+    for name, swapped in structured_layers(model).items():
         twin = twins.get(name) or twins[name.rpartition(".")[0]]  # a PaddedConv holds its layer one level down
         if isinstance(twin, nn.Conv2d):
-            originals[layer] = twin
+            originals[swapped] = twin
     outputs: dict[nn.Module, Tensor] = {}
 
     def record(conv: Any, _: Any, y: Tensor) -> None:

@@ -49,6 +49,7 @@ class StructuredConv2d(nn.Module):
 
     alpha: nn.Parameter
     log2_sigma: Tensor
+    bias: nn.Parameter | None
     order: int | None = None  # SRF's highest total order
     basis_size: int
 
@@ -96,7 +97,7 @@ class StructuredConv2d(nn.Module):
             self.log2_sigma = nn.Parameter(scale)
         else:
             self.register_buffer("log2_sigma", scale)
-        self.bias = nn.Parameter(scale.new_empty(out_channels)) if bias else None
+        self.register_parameter("bias", nn.Parameter(scale.new_empty(out_channels)) if bias else None)
 
     def taps(self, basis: Tensor) -> Tensor:
         """The filters on this basis, as (y, x, out, in / groups)."""

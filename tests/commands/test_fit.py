@@ -108,7 +108,9 @@ def test_without_testing_the_test_split_is_not_read():
 
 def test_configs_as_people_type_them_and_flags_win_wherever_they_stand(tmp_path):
     write_textures(tmp_path / "my data")
-    text = "dataset: folder\nmodel:\n  lr: 1e-3\n  backbone: nin\ndata:\n  root: ~/my data\ntrainer:\n  max_steps: 1\n"
+    text = (
+        "dataset: folder\nmodel:\n  lr: 1e-3\n  backbone: nin\ndata:\n  root: ~/my data\ntrainer:\n  max_steps: '1'\n"
+    )
     Path("my config.yaml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     cli("fit", "--model.backbone", "two_layer", "--config", "~/my config.yaml", into("~/my run"), HOME=tmp_path).ok()
     assert [saved("my run")["hyper_parameters"][key] for key in ("lr", "backbone")] == [0.001, "two_layer"]
@@ -159,6 +161,7 @@ def test_compiling_leaves_the_checkpoints_keys_alone():
         ("fit --config folder --data.root nowhere", ["nowhere"]),
         ("fit --config stl11", ["stl11", "stl10"]),
         ("fit --config typo.yaml", ["typo.yaml", "data.fractoin", "data.fraction"]),
+        ("fit --config empty.yaml", ["empty.yaml", "empty"]),
         ("fit --config twice.yaml", ["twice.yaml", "given twice"]),
         ("fit --trainer.precision bf16-true", ["bf16-mixed"]),
         ("fit --trainer.max_epochs 0", ["trainer.max_epochs"]),
@@ -175,6 +178,7 @@ def test_compiling_leaves_the_checkpoints_keys_alone():
 )
 def test_a_mistake_gets_a_few_lines_and_leaves_nothing(arguments, words):
     Path("typo.yaml").write_text("data:\n  fractoin: 0.1\n")
+    Path("empty.yaml").touch()
     Path("twice.yaml").write_text("model:\n  lr: 1\nmodel:\n  sigma: 2\n")
     assert len(cli(*arguments.split()).failed(*words).err.splitlines()) < 9
     assert not Path("runs").exists()
