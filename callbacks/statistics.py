@@ -38,11 +38,12 @@ class FilterStatistics(Callback):
             return  # a histogram of NaN would raise; the checkpointing callback reports it properly
         writer, step = _writer(trainer), _last_step(trainer)
         for name, layer in layers.items():
-            now: dict[str, Any] = {"sigma": layer.sigma.item(), "alpha_entropy": layer.alpha_entropy().item()}
+            entropy = layer.alpha_entropy()
+            now: dict[str, Any] = {"sigma": layer.sigma.item(), "alpha_entropy": entropy.item()}
             if writer:
                 for key, value in now.items():
                     writer.add_scalar(f"{key}/{name}", value, step)
-                writer.add_scalar(f"alpha_terms/{name}", layer.alpha_entropy().exp(), step)
+                writer.add_scalar(f"alpha_terms/{name}", entropy.exp(), step)
                 writer.add_histogram(f"order/{name}", orders_of(layer), step, bins=40)
                 writer.add_image(f"filters/{name}", filter_mosaic(layer), step, dataformats="HWC")
             if isinstance(layer, FracSRFConv2d):

@@ -110,7 +110,11 @@ class ImageData(LightningDataModule):
         whole = self._read("train")
         members = shuffled_classes(whole.labels, len(self.classes), self.random_seed)
         available, held = hold_out(members, VAL_FRACTION if self.val_fraction is None else self.val_fraction)
-        chosen = held if stage == "val" else self._subset(available, members)
+        # Kept now, so that asking for it after the training split does not read the files again.
+        val = self._loaded.setdefault("val", Split(whole.images[held], whole.labels[held]))
+        if stage == "val":
+            return val
+        chosen = self._subset(available, members)
         self.pool_size = len(whole)
         return Split(whole.images[chosen], whole.labels[chosen])
 

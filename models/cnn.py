@@ -12,6 +12,7 @@ from fracsrf_pl.layers import structured_layers, swap_convs
 from fracsrf_pl.layers.engines.choice import Engine
 from fracsrf_pl.layers.fracsrf import ORDER_RANGE
 from fracsrf_pl.layers.srf import ORDER
+from fracsrf_pl.layers.training import SIGMA_LR
 from fracsrf_pl.models.backbones import build_backbone, check_backbone
 from fracsrf_pl.models.head import fit_head
 from fracsrf_pl.spec import DataSpec
@@ -70,7 +71,7 @@ class CNNSettings:
     """The orders' peak learning rate. If unset, five times lr for AdamW and lr for SGD."""
     order_weight_decay: float = 0.0
     """The orders' weight decay."""
-    sigma_lr: float = 0.003
+    sigma_lr: float = SIGMA_LR
     """The peak learning rate of log₂ σ."""
     sigma_weight_decay: float = 0.0
     """The weight decay of log₂ σ."""

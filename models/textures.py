@@ -129,7 +129,7 @@ class TextureNetwork(nn.Module):
         self.set_depth(self.depth)
 
     def standardized(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The opponent channels, centred and in units of the luminance's contrast; and the tones so removed."""
+        """The opponent channels, centred and in units of their joint contrast; and the tones so removed."""
         channels = (images.movedim(1, 3) @ self.opponents.T).movedim(3, 1).contiguous()
         mean = channels.mean((2, 3), keepdim=True)
         centred = channels - mean

@@ -15,9 +15,10 @@ from torch import nn
 
 from fracsrf_pl.commands import report_figures as figures
 from fracsrf_pl.layers import StructuredConv2d, structured_layers
+from fracsrf_pl.layers.padding import counterpart
 from fracsrf_pl.models.checkpoints import KEY, Checkpoint, network_from
 from fracsrf_pl.models.cnn import CNN
-from fracsrf_pl.models.textures import TextureNetwork
+from fracsrf_pl.models.textures import STACKS, TextureNetwork
 from fracsrf_pl.pictures import STYLE, confusion_figure, orders_of, pixels_of
 
 _DPI = 150
@@ -69,15 +70,14 @@ def _cnn_parts(network: CNN, history: dict[str, Any], headline: dict[str, str]) 
             scale, order = f"{layer.sigma.item():.2f}", f"{orders_of(layer).mean():.2f}"
         facts = f"{shape} channels, {size} taps" + (f", σ = {scale}" if structured else "")
         yield _section(name, facts, figures.layer(layer, history.get(name, {})))
-        counterpart = dict(plain.named_modules()).get(name) or plain.get_submodule(name.rpartition(".")[0])
-        rows.append([name, shape, size, scale, order, f"{_count(layer):,}", f"{_count(counterpart):,}"])
+        rows.append([name, shape, size, scale, order, f"{_count(layer):,}", f"{_count(counterpart(plain, name)):,}"])
     rows.append(["Whole network", "", "", "", "", f"{_count(network):,}", f"{_count(plain):,}"])
     header = ["Layer", "Channels", "Taps", "σ", "Mean order", "Parameters", "Plain network"]
     yield "<h2>Parameters</h2>" + _table(header, rows)
 
 
 def _texture_parts(network: TextureNetwork, headline: dict[str, str]) -> Iterator[str]:
-    headline["layers kept"] = f"{int(network.depth.sum())} of {sum(4 * bank.depth for bank in network.banks)}"
+    headline["layers kept"] = f"{int(network.depth.sum())} of {sum(STACKS * bank.depth for bank in network.banks)}"
     headline["of them with learned filters"] = str(int(network.learned.sum()))
     yield "<h2>Depth and separability</h2><p>Separability is measured on images held out from filter learning.</p>"
     yield _picture(figures.separability(network), "separability by depth")

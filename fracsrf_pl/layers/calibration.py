@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from fracsrf_pl.layers.engines.geometry import pad
 from fracsrf_pl.layers.engines.onednn import fast_products
+from fracsrf_pl.layers.padding import counterpart
 from fracsrf_pl.layers.structured import structured_layers
 
 _MOST_PATCHES = 16_384
@@ -37,10 +38,9 @@ def _refit(layer: Any, conv: nn.Conv2d, x: Tensor, wanted: Tensor) -> None:
 @torch.no_grad()
 def calibrate(model: nn.Module, plain: nn.Module, images: Tensor) -> None:
     """Fit the structured layers of `model` to the convolutions in the same places of `plain`."""
-    twins = dict(plain.named_modules())
     originals: dict[nn.Module, nn.Conv2d] = {}
     for name, swapped in structured_layers(model).items():
-        twin = twins.get(name) or twins[name.rpartition(".")[0]]  # a PaddedConv holds its layer one level down
+        twin = counterpart(plain, name)
         if isinstance(twin, nn.Conv2d):
             originals[swapped] = twin
     outputs: dict[nn.Module, Tensor] = {}

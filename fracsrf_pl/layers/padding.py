@@ -49,3 +49,11 @@ class PaddedConv(nn.Module):
         if name in ("weight", "bias", "in_channels", "out_channels", "stride", "dilation", "groups", "kernel_size"):
             return getattr(self.conv, name)
         return super().__getattr__(name)
+
+
+def counterpart(plain: nn.Module, name: str) -> nn.Module:
+    """The module of a plain network that the structured layer of this name replaced."""
+    try:
+        return plain.get_submodule(name)
+    except AttributeError:  # a PaddedConv holds its layer one level down
+        return plain.get_submodule(name.rpartition(".")[0])
