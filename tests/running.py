@@ -6,6 +6,7 @@ import os
 import runpy
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -83,6 +84,13 @@ class Started:
 
 def cli(*arguments, **environment):
     return Started(*arguments, **environment).wait()
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
 
 
 def into(folder):

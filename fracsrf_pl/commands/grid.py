@@ -30,7 +30,7 @@ class Cell:
         return re.sub(r"[^\w.=+,-]+", "_", ",".join(parts)) or "run"
 
 
-@dataclass
+@dataclass(eq=False)
 class SweepRun:
     cell: Cell
     seed: int

@@ -3,47 +3,17 @@
 The same command again skips finished runs and resumes broken ones. Any other flag goes to every run's `fit`.
 """
 
-import multiprocessing
-import os
-import runpy
 import shlex
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
 
 from fracsrf_pl.commands.arguments import CONFIGS, Parser, check_output, find_config, user_path
 from fracsrf_pl.commands.grid import Sweep, SweepRun, read_sweep
+from fracsrf_pl.commands.processes import execute
 from fracsrf_pl.commands.settings import read_request
-from fracsrf_pl.errors import RunError, UserError
-from fracsrf_pl.files import read_json, write_text
-
-
-def _fit_into_log(arguments: list[str], log: Path, directory: Path) -> None:
-    """The body of a run's process."""
-    os.chdir(directory)
-    with log.open("a") as stream:
-        os.dup2(stream.fileno(), 1)
-        os.dup2(stream.fileno(), 2)
-    # With several devices Lightning starts this command line again, so it has to be fit's.
-    sys.argv[1:] = ["fit", *arguments]
-    runpy.run_module("fracsrf_pl", run_name="__main__", alter_sys=True)
-
-
-def _execute(run: SweepRun, log: Path) -> None:
-    """Run `fit` in a process of its own. For a finished run, that only confirms that it is still the same run."""
-    context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
-    context.set_forkserver_preload(["fracsrf_pl.commands.training"])  # so that torch is imported only once
-    log.parent.mkdir(parents=True, exist_ok=True)
-    process = context.Process(target=_fit_into_log, args=(run.arguments, log, Path.cwd()))
-    process.start()
-    try:
-        process.join()
-    finally:
-        process.terminate()  # if the sweep is told to stop, the run saves first
-        process.join()
-    run.status = "failed" if process.exitcode else "finished"
-    run.results = None if process.exitcode else read_json(run.folder / "results.json")
+from fracsrf_pl.errors import RunError, UserError, check_range
+from fracsrf_pl.files import write_text
 
 
 def _sbatch(*arguments: str) -> str:
@@ -86,10 +56,12 @@ def sweep(arguments: list[str]) -> None:
     parser.add_argument("--output", type=user_path, metavar="DIR")
     parser.add_argument("--list", action="store_true", help="show the runs, and train nothing")
     parser.add_argument("--collect", action="store_true", help="tabulate the finished runs, and train nothing")
+    parser.add_argument("--jobs", type=int, default=1, metavar="N", help="train this many runs at a time")
     parser.add_argument("--slurm", nargs="?", const="", metavar="FLAGS", help="submit a job array: --slurm='-p gpu'")
     args, flags = parser.parse_known_args(arguments)
     if not args.output and not args.list:
         parser.error("the following arguments are required: --output")
+    check_range("--", 1, jobs=args.jobs)
     plan, output = read_sweep(find_config(args.config)), args.output or Path("DIR")
     check_output(output)
     runs = [
@@ -108,12 +80,12 @@ def sweep(arguments: list[str]) -> None:
 
     from fracsrf_pl.commands.tables import write_tables
 
-    for number, run in enumerate(runs, 1):
-        log, skipped = output / "logs" / f"{run.cell.name},seed={run.seed}.log", run.finished
-        print(f"[{number}/{len(runs)}] {run.cell.name} seed {run.seed}: ", end="", flush=True)
-        if skipped or not args.collect:
-            _execute(run, log)
-        print(f"failed, see {log}" if run.status == "failed" else "already finished" if skipped else run.status)
+    wanted = [run for run in runs if run.finished] if args.collect else runs
+    print(f"{len(runs)} runs, {len(waiting)} unfinished. Their output goes to {output / 'logs'}.", flush=True)
+    for number, (run, log) in enumerate(execute(wanted, output / "logs", args.jobs), 1):
+        done = "finished" if run in waiting else "already finished"
+        outcome = f"failed, see {log}" if run.status == "failed" else done
+        print(f"[{number}/{len(wanted)}] {run.cell.name} seed {run.seed}: {outcome}", flush=True)
     print("\n" + write_tables(plan, runs, output))
     if missing := sum(run.results is None for run in runs):
         raise RunError(f"{missing} of {len(runs)} runs have no result. The same command tries them again.")

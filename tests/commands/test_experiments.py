@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.running import ROOT, cli, last, results
+from tests.running import ROOT, Started, cli, last, results, wait_for
 from tests.samples import write_cifar, write_stl10
 
 SWEEP = """
@@ -44,6 +44,20 @@ def test_a_sweep_survives_failures_skips_finished_runs_and_resumes_broken_ones()
     assert last(folders[0]).stat().st_mtime_ns == written
     assert "Resuming" in Path("out/logs/layer=fracsrf,per_class=5,seed=1.log").read_text()
     cli(*command, "--model.lr=0.5").failed("4 of 4", status=1)  # other settings never inherit these results
+
+
+def test_runs_side_by_side_end_as_they_would_in_turn_and_all_save_when_the_sweep_is_stopped():
+    Path("grid.yaml").write_text(SWEEP.replace("[5, 99]", "[5]"))
+    command = "sweep", "--config=grid.yaml", "--trainer.accelerator=cpu", "--trainer.callbacks=tests.faults.Fault"
+    cli(*command, "--output=alone").ok()
+    job = Started(*command, "--output=out", "--jobs=3", "--save_seconds=0", PAUSE=5)
+    wait_for(lambda: len(list(Path("out").rglob("last.ckpt"))) == 3)
+    job.process.terminate()
+    job.wait().failed("SIGTERM", status=143)
+    assert ["is saved" in log.read_text() for log in Path("out/logs").iterdir()] == [True] * 3
+    cli(*command, "--output=out", "--jobs=3").ok()
+    assert [row["test_loss"] for row in rows("out")] == [row["test_loss"] for row in rows("alone")]
+    cli(*command, "--output=out", "--jobs=0").failed("--jobs")
 
 
 @pytest.mark.parametrize(
