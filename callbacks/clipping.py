@@ -4,7 +4,8 @@ from typing import Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 
-from fracsrf_pl.layers import clip_parameters, pin_radii, structured_layers, unpin_radii
+from fracsrf_pl.layers import pin_radii, structured_layers, unpin_radii
+from fracsrf_pl.layers.training import clip_layers
 
 
 class ClipOrders(Callback):
@@ -18,7 +19,7 @@ class ClipOrders(Callback):
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         unpin_radii(self.layers)
-        clip_parameters(pl_module)
+        clip_layers(self.layers)
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         unpin_radii(structured_layers(pl_module).values())

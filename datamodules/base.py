@@ -53,14 +53,29 @@ class ImageData(LightningDataModule):
     """The largest relative change of brightness, contrast and saturation."""
     cutout: float = 0.0
     """The side of a random blanked square, as a share of the image's."""
+    stretch: float = 0.0
+    """Change the aspect ratio at random, by a factor of up to 1 + stretch, and shear by up to half of stretch."""
+    hue: float = 0.0
+    """The largest random turn of the hue, in degrees."""
+    effects: float = 0.0
+    """The share of images that are made grey, negative, solarised, or blurred or sharpened."""
+    mixup: float = 0.0
+    """The share of images that are blended with another, along with their labels."""
+    cutmix: float = 0.0
+    """The share of images that have a square of another pasted in, along with its share of the label."""
+    taper: float = 0.0
+    """The last share of the epochs, over which all augmentation but shifts and mirroring fades out."""
 
     def __post_init__(self) -> None:
         super().__init__()
         check_range("data.", 1, batch_size=self.batch_size, per_class=self.per_class, repeats=self.repeats)
         check_range("data.", 0, 1, ends="(]", fraction=self.fraction)
         check_range("data.", 0, 1, ends="[)", val_fraction=self.val_fraction, translate=self.translate)
-        check_range("data.", 0, 1, zoom=self.zoom, color=self.color, cutout=self.cutout)
-        check_range("data.", 0, 180, rotate=self.rotate)
+        shares = ("zoom", "color", "cutout", "stretch", "effects", "mixup", "cutmix", "taper")
+        check_range("data.", 0, 1, **{name: getattr(self, name) for name in shares})
+        check_range("data.", 0, 180, rotate=self.rotate, hue=self.hue)
+        if self.mixup + self.cutmix > 1:
+            raise UserError("data.mixup and data.cutmix are shares of the same images, so they add up to at most 1.")
         if self.per_class is not None and self.fraction != 1:
             raise UserError("Give data.fraction or data.per_class, not both.")
         self.folder = Path(self.root).expanduser()
@@ -138,6 +153,14 @@ class ImageData(LightningDataModule):
         rarity = round(math.sqrt(self.pool_size / count)) if self.is_subset else 1
         return self.repeats or max(rarity, math.ceil(MIN_EPOCH_STEPS * global_batch / count))
 
+    def _augmentation(self, epoch: int) -> Augmentation:
+        how = Augmentation(*(getattr(self, name) for name in Augmentation._fields))
+        if not self.taper or self.trainer is None:
+            return how
+        steps = math.ceil(self.trainer.num_training_batches / self.trainer.accumulate_grad_batches)
+        epochs = math.ceil(self.trainer.estimated_stepping_batches / steps)
+        return how.weakened(min(1, (1 - (epoch + 0.5) / epochs) / self.taper))
+
     def train_dataloader(self) -> TrainingBatches | Steps:
         if self.trainer and (steps := getattr(self.trainer.lightning_module, "own_steps", None)):
             return Steps(steps, self._position)
@@ -146,7 +169,8 @@ class ImageData(LightningDataModule):
             self.split("train"),
             self.batch_size,
             self._passes(self.batch_size * world_size),
-            Augmentation(self.translate, self.flip, self.zoom, self.rotate, self.color, self.cutout),
+            len(self.classes),
+            self._augmentation,
             self.random_seed,
             rank,
             world_size,

@@ -8,11 +8,12 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from fracsrf_pl.datamodules.augment import DRAWS, Augmentation, augment
+from fracsrf_pl.datamodules.augment import DRAW_BLOCKS, Augmentation, augment, mix
 from fracsrf_pl.datamodules.images import evaluation_batch, to_floats
 from fracsrf_pl.seeds import generator
 
-Batch = tuple[Tensor, Tensor]
+Batch = tuple[Tensor, Tensor]  # images, with class numbers or, once mixed, each class's share
+_GPU_PIXELS = 2**22
 
 
 class Images(Protocol):
@@ -47,7 +48,8 @@ class TrainingBatches:
     split: Split
     batch_size: int
     repeats: int
-    augmentation: Augmentation
+    classes: int
+    augmentation: Callable[[int], Augmentation]  # for each epoch
     seed: int
     rank: int
     world_size: int
@@ -69,16 +71,26 @@ class TrainingBatches:
         # Mirroring each image on alternate passes shows both versions sooner than a coin would.
         parity = torch.randint(2, (count,), generator=generator(self.seed, "mirror"))
         mirrored = (parity[indices] + epoch * self.repeats + torch.arange(total) // count) % 2 == 1
-        plan = indices, mirrored, torch.rand(total, DRAWS, generator=random)
+        plan = indices, mirrored, torch.cat([torch.rand(total, size, generator=random) for size in DRAW_BLOCKS], 1)
         return [part.unflatten(0, (-1, self.world_size, self.batch_size))[:, self.rank] for part in plan]
 
     def __iter__(self) -> Iterator[Batch]:
         epoch, done = self.position()  # read at the first batch, by when a checkpoint has been restored
         indices, mirrored, draws = self._plan(epoch)
         labels, mirrored, draws = (part.to(self.device) for part in (self.split.labels[indices], mirrored, draws))
-        for i in range(done, len(self)):
-            x = to_floats(self.images[indices[i]].to(self.device))
-            yield augment(x, draws[i], mirrored[i], self.augmentation), labels[i]
+        how, pixels = self.augmentation(epoch), self.batch_size * math.prod(self.images.shape[1:3])
+        # A GPU augments many batches in the time that it takes to launch the kernels for one.
+        together = 1 if self.device.type == "cpu" else max(1, _GPU_PIXELS // pixels)
+        for start in range(done, len(self), together):
+            parts = (part[start : start + together].flatten(0, 1) for part in (indices, labels, mirrored, draws))
+            yield from zip(*(part.split(self.batch_size) for part in self._made(how, *parts)), strict=True)
+
+    def _made(self, how: Augmentation, indices: Tensor, labels: Tensor, mirrored: Tensor, draws: Tensor) -> Batch:
+        x = augment(to_floats(self.images[indices].to(self.device)), draws, mirrored, how)
+        if not (how.mixup or how.cutmix):
+            return x, labels
+        neighbours = torch.arange(len(x), device=self.device).view(-1, self.batch_size).roll(1, 1).flatten()
+        return mix(x, torch.nn.functional.one_hot(labels, self.classes).float(), neighbours, draws, how)
 
 
 @dataclass

@@ -91,11 +91,14 @@ class ImageClassifier(ScoredModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         images, labels = batch
+        # First, since copying a number to a GPU waits for all the work that is queued there.
+        self.log("lr", self.trainer.optimizers[0].param_groups[0]["lr"])
         scores = self(images).float()
         loss = nn.functional.cross_entropy(scores, labels, label_smoothing=self.settings.label_smoothing)
         if self.settings.entropy_penalty:
             loss = loss + self.settings.entropy_penalty * self._alpha_entropy()
         self.log("train_loss", loss, prog_bar=True)
-        self.log("train_accuracy", (scores.argmax(1) == labels).float().mean())
-        self.log("lr", self.trainer.optimizers[0].param_groups[0]["lr"])
+        self.log(
+            "train_accuracy", (scores.argmax(1) == (labels.argmax(1) if labels.dim() > 1 else labels)).float().mean()
+        )
         return loss

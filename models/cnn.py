@@ -57,8 +57,8 @@ class CNNSettings:
     compile: bool = False
     """Use torch.compile on everything between the structured layers."""
 
-    optimizer: Literal["adamw", "sgd"] = "adamw"
-    """The optimiser."""
+    optimizer: Literal["adamw", "muon", "sgd"] = "adamw"
+    """The optimiser. muon is AdamW with orthogonalised steps for the weights that mix channels."""
     lr: float | None = None
     """The peak learning rate. If unset: 0.008 for AdamW, 0.1 for SGD, and less from pretrained weights."""
     momentum: float = 0.9

@@ -7,6 +7,7 @@ from torch import nn
 
 from fracsrf_pl.layers import parameter_groups
 from fracsrf_pl.models.cnn import CNNSettings
+from fracsrf_pl.models.muon import Muon
 
 # AdamW forgets old updates over 1 / (lr · decay) steps. A run does best when it lasts about this many of those.
 _MEMORIES_IN_A_RUN = 6
@@ -14,7 +15,7 @@ _PRETRAINED_SLOWDOWN = 80
 
 
 def build_optimizer(network: nn.Module, settings: CNNSettings, steps: int) -> torch.optim.Optimizer:
-    adamw = settings.optimizer == "adamw"
+    adamw = settings.optimizer != "sgd"
     lr = settings.lr or (0.008 if adamw else 0.1) / (_PRETRAINED_SLOWDOWN if settings.pretrained else 1)
     decay = settings.weight_decay
     if decay is None:
@@ -28,7 +29,8 @@ def build_optimizer(network: nn.Module, settings: CNNSettings, steps: int) -> to
         decay_norms=settings.decay_norms,
     )
     if adamw:
-        return torch.optim.AdamW(groups, lr, (settings.momentum, 0.999), weight_decay=decay, fused=True)
+        kind = Muon if settings.optimizer == "muon" else torch.optim.AdamW
+        return kind(groups, lr, (settings.momentum, 0.999), weight_decay=decay, fused=True)
     return torch.optim.SGD(groups, lr, settings.momentum, weight_decay=decay)
 
 

@@ -20,6 +20,8 @@ from fracsrf_pl.models.checkpoints import FORMAT, check_format
 Identity = dict[str, Any]
 
 _WHERE_AND_HOW = ("data.root", "data.batch_size", "data.memory_mb", "model.engine", "model.compile")
+# Format 1 lacks these. They count only when they are on, so that its runs keep their identities and their folders.
+_ONLY_WHEN_ON = ("data.stretch", "data.hue", "data.effects", "data.mixup", "data.cutmix", "data.taper")
 _SCORING_SETTINGS = ("limit_val_batches", "limit_test_batches")
 _LOCK_SECONDS = 3  # a job that was just killed needs a moment to let go
 
@@ -29,7 +31,9 @@ def identity_of(settings: dict[str, Any], global_batch: int | None, fingerprint:
     named = {"method", "dataset", "seed_everything", "test"}
     named |= {f"trainer.{name}" for name in (*LEARNING_SETTINGS, *_SCORING_SETTINGS, "callbacks")}
     kept = {key: value for key, value in settings.items() if key in named or key.startswith(("model.", "data."))}
-    kept = {key: value for key, value in kept.items() if key not in _WHERE_AND_HOW}
+    kept = {
+        key: value for key, value in kept.items() if key not in _WHERE_AND_HOW and (value or key not in _ONLY_WHEN_ON)
+    }
     return {**kept, "global batch size": global_batch, "data fingerprint": fingerprint}
 
 

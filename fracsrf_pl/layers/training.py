@@ -42,10 +42,13 @@ def parameter_groups(
     return [group for group in groups if group["params"]]
 
 
-@torch.no_grad()
 def clip_parameters(model: nn.Module) -> None:
     """Keep orders in [0, 16] and σ in [0.25, 8]. Call it after each optimiser step."""
-    layers = structured_layers(model).values()
+    clip_layers(list(structured_layers(model).values()))
+
+
+@torch.no_grad()
+def clip_layers(layers: list[StructuredConv2d]) -> None:
     scales = [layer.log2_sigma for layer in layers]
     for tensors, (low, high) in ((_orders(layers), (0, MAX_ORDER)), (scales, LOG2_SIGMA_BOUNDS)):
         if tensors:

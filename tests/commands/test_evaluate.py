@@ -61,7 +61,20 @@ def test_moved_data_scores_the_same_but_changed_data_would_leak(folder_run, text
     cli("test", "--ckpt_path", last(folder_run), "--data.seed=5").failed("trained on")
 
 
-@pytest.mark.parametrize("name", ["format1-fracsrf", "format1-srf", "format1-fisher"])
+def test_the_checkpoint_of_a_run_with_weight_averaging_holds_the_average_that_was_scored(tiny_run):
+    cli("fit", *TINY, "--trainer.callbacks+=EMAWeightAveraging", "--trainer.callbacks.decay=0.8", into("run")).ok()
+    assert results("run")["test_loss"] != results(tiny_run)["test_loss"]
+    assert f"test_loss {results('run')['test_loss']:.4f}" in cli("test", "--ckpt_path", last("run")).ok().out
+
+
+def test_an_unfinished_run_of_format_1_keeps_its_default_folder_and_ends_with_the_weights_that_it_would_have():
+    shutil.copytree(STORED / "format1-unfinished", "runs")
+    (folder,) = Path("runs").glob("sinusoids-*")
+    assert f"Resuming at step 13 in {folder}" in cli("fit", "--config", folder / "config.yaml").ok().out
+    torch.testing.assert_close(saved(folder)["state_dict"], torch.load("runs/final.pt"), rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["format1-fracsrf", "format1-srf", "format1-fisher", "format2-muon"])
 def test_a_run_folder_of_every_released_format_still_opens(name):
     """These files are never regenerated: a change that breaks them needs a migration."""
     shutil.copytree(STORED / name, "run")

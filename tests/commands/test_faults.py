@@ -9,18 +9,11 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from fracsrf_pl.models.checkpoints import load_network
-from tests.running import TINY, Started, assert_same_weights, cli, into, last, results, saved
+from fracsrf_pl.models.checkpoints import FORMAT, load_network
+from tests.running import TINY, Started, assert_same_weights, cli, into, last, results, saved, wait_for
 
 FIT = "fit", *TINY, "--trainer.callbacks=tests.faults.Fault", "--trainer.log_every_n_steps=1"  # 2 epochs of 9 steps
 TWO = "--trainer.devices=2", "--data.batch_size=5"
-
-
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
@@ -35,7 +28,13 @@ def test_a_signal_saves_and_the_same_command_ends_as_an_unbroken_run_would(tiny_
 
 
 @pytest.mark.parametrize(
-    "flags", [["--trainer.accumulate_grad_batches=2"], ["--trainer.max_steps=7", "--model.optimizer=sgd"]]
+    "flags",
+    [
+        ["--trainer.accumulate_grad_batches=2"],
+        ["--trainer.max_steps=7", "--model.optimizer=sgd"],
+        ["--model.optimizer=muon", "--data.mixup=0.4", "--data.cutmix=0.4", "--data.effects=0.5", "--data.taper=1"],
+        ["--trainer.callbacks+=EMAWeightAveraging", "--trainer.callbacks.decay=0.8"],
+    ],
 )
 def test_resuming_is_exact_with_other_loops(flags):
     cli(*FIT, *flags, into("whole")).ok()
@@ -144,7 +143,7 @@ def edit(change):
         (flip_a_bit, "damaged"),
         (lambda path: torch.save({"state_dict": {}}, path), "not a fracsrf_pl checkpoint"),
         (edit(lambda checkpoint: checkpoint.update(extra=Planted())), "names code to run"),
-        (edit(lambda checkpoint: checkpoint["fracsrf_pl"].update(format=2)), "Upgrade"),
+        (edit(lambda checkpoint: checkpoint["fracsrf_pl"].update(format=FORMAT + 1)), "Upgrade"),
     ],
 )
 def test_a_bad_checkpoint_is_named_and_left_as_it_is(tiny_run, damage, message):

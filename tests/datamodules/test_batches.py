@@ -1,17 +1,16 @@
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from pytorch_lightning import Trainer
 
-from fracsrf_pl.datamodules.augment import DRAWS, Augmentation, augment
+from fracsrf_pl.datamodules import batches
 from fracsrf_pl.datamodules.batches import EvaluationBatches, Split
 from fracsrf_pl.datamodules.sinusoids import Sinusoids
 from fracsrf_pl.errors import UserError
-
-NOTHING = Augmentation(0, False, 0, 0, 0, 0)
+from fracsrf_pl.models.classifier import ImageClassifier
 
 
 class Numbered(Sinusoids):
@@ -48,12 +47,12 @@ def test_small_subsets_get_more_passes_an_epoch():
     assert [len(Numbered(fraction=f, val_fraction=0).train_dataloader()) for f in (1, 0.01, 0.0004)] == [391, 40, 10]
 
 
-def stacked(batches):
-    return torch.stack([images for images, _ in batches])
+def stacked(loader):
+    return torch.stack([images for images, _ in loader])
 
 
 def test_batches_depend_only_on_their_position_and_not_on_the_world_size():
-    data = Sinusoids(size=8, train_per_class=10, batch_size=6, zoom=0.2, color=0.2, cutout=0.3, rotate=10)
+    data = Sinusoids(size=8, train_per_class=10, batch_size=6, zoom=0.2, color=0.2, cutout=0.3, rotate=10, effects=0.5)
     whole = replace(data.train_dataloader(), position=lambda: (2, 0))
     assert torch.equal(stacked(replace(whole, position=lambda: (2, 5))), stacked(whole)[5:])
     assert not torch.equal(stacked(replace(whole, position=lambda: (1, 0))), stacked(whole))
@@ -72,20 +71,32 @@ def test_each_image_is_mirrored_on_every_other_pass():
 def test_evaluation_sees_each_image_once(count, world_size):
     split = Split(torch.zeros(count, 64, 64, 1, dtype=torch.uint8), torch.arange(count))
     ranks = [list(EvaluationBatches(split, rank, world_size)) for rank in range(world_size)]
-    assert len({len(batches) for batches in ranks}) == 1
-    assert sorted(torch.cat([labels for batches in ranks for _, labels in batches]).tolist()) == list(range(count))
+    assert len({len(share) for share in ranks}) == 1
+    assert sorted(torch.cat([labels for share in ranks for _, labels in share]).tolist()) == list(range(count))
 
 
-def test_translation_is_a_reflect_padded_crop():
-    x, draws = torch.rand(1, 3, 8, 12), torch.tensor([[0.99, 0.0] + [0.5] * (DRAWS - 2)])
-    shifted = augment(x, draws, torch.tensor([False]), NOTHING._replace(translate=0.25))
-    assert shifted.is_contiguous(memory_format=torch.channels_last)
-    np.testing.assert_allclose(shifted, np.pad(x, [(0, 0), (0, 0), (2, 0), (0, 3)], "reflect")[..., :8, 3:], atol=1e-5)
+def test_mixed_batches_carry_the_share_of_each_class_that_they_show():
+    data = Sinusoids(size=8, train_per_class=10, batch_size=6, mixup=0.4, cutmix=0.4)
+    train = data.split("train")
+    train.images = (50 * train.labels).byte()[:, None, None, None].expand(-1, 8, 8, 1)
+    images, targets = (torch.cat(part) for part in zip(*data.train_dataloader(), strict=True))
+    torch.testing.assert_close(255 * images.mean((1, 2, 3)), targets @ (50 * torch.arange(5.0)))
+    torch.testing.assert_close(targets.sum(1), torch.ones(len(targets)))
+    assert 0.3 < (targets.amax(1) < 1).float().mean() < 0.8
 
 
-def test_rotation_and_cutout():
-    x, draws, upright = torch.rand(1, 1, 8, 8), torch.full((1, DRAWS), 0.5), torch.tensor([False])
-    cut = augment(x, draws, upright, NOTHING._replace(cutout=0.5))
-    assert (cut != x).sum() == (cut[..., 2:6, 2:6] == x.mean()).sum() == 16
-    draws[0, 3] = 1
-    torch.testing.assert_close(augment(x, draws, upright, NOTHING._replace(rotate=90)), x.rot90(1, (2, 3)))
+def test_mixup_and_cutmix_cannot_claim_more_than_all_images():
+    with pytest.raises(UserError, match="at most 1"):
+        Sinusoids(mixup=0.6, cutmix=0.5)
+
+
+@pytest.mark.parametrize("length", [{"max_epochs": 4}, {"max_steps": 20, "accumulate_grad_batches": 2}])
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
+def test_augmentation_tapers_off_but_shifts_stay(monkeypatch, length):
+    used = []
+    monkeypatch.setattr(batches, "augment", lambda x, draws, mirrored, how: used.append(how) or x)
+    data = Sinusoids(size=8, train_per_class=4, val_fraction=0, batch_size=2, zoom=0.4, taper=0.5)
+    trainer = Trainer("cpu", logger=False, enable_progress_bar=False, **length)
+    trainer.fit(ImageClassifier(data.spec, backbone="two_layer"), datamodule=data)
+    assert [how.zoom for how in used[::10]] == pytest.approx([0.4, 0.4, 0.3, 0.1])
+    assert {(how.translate, how.flip) for how in used} == {(0.125, True)}

@@ -1,0 +1,119 @@
+# pytorch_lightning==2.6.6
+seed_everything: 0
+method: cnn
+dataset: sinusoids
+ckpt_path: null
+test: true
+save_seconds: 300.0
+model:
+  backbone: two_layer
+  layer: fracsrf
+  pretrained: false
+  stride: null
+  dropout: 0.0
+  sigma: null
+  first_sigma: null
+  learn_sigma: true
+  order_range:
+  - 0.0
+  - 2.0
+  srf_order: 2
+  normalization: l2
+  engine: auto
+  compile: false
+  optimizer: muon
+  lr: 0.03
+  momentum: 0.9
+  weight_decay: null
+  decay_norms: false
+  order_lr: null
+  order_weight_decay: 0.0
+  sigma_lr: 0.003
+  sigma_weight_decay: 0.0
+  schedule: linear
+  warmup: 0.08
+  label_smoothing: 0.1
+  entropy_penalty: 0.0
+data:
+  root: /data
+  batch_size: 32
+  fraction: 1.0
+  per_class: null
+  val_fraction: null
+  repeats: null
+  seed: null
+  translate: 0.0
+  flip: false
+  zoom: 0.0
+  rotate: 0.0
+  color: 0.0
+  cutout: 0.0
+  stretch: 0.1
+  hue: 10.0
+  effects: 0.2
+  mixup: 0.2
+  cutmix: 0.2
+  taper: 0.5
+  size: 24
+  frequencies:
+  - 0.02
+  - 0.05
+  - 0.08
+  - 0.11
+  - 0.14
+  - 0.17
+  - 0.2
+  - 0.23
+  - 0.26
+  - 0.29
+  - 0.32
+  - 0.35
+  - 0.38
+  - 0.41
+  - 0.44
+  - 0.47
+  noise: 0.0
+  train_per_class: 8
+  test_per_class: 4
+trainer:
+  accelerator: auto
+  strategy: auto
+  devices: auto
+  num_nodes: 1
+  precision: 32-true
+  logger: null
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: 5
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: 0
+  log_every_n_steps: 10
+  enable_checkpointing: null
+  enable_progress_bar: null
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: true
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: format2-muon
+  enable_autolog_hparams: true
+  model_registry: null
