@@ -59,6 +59,9 @@ class TrainingBatches:
     def __post_init__(self) -> None:
         images = self.split.images
         self.images = images.to(self.device) if isinstance(images, Tensor) else images
+        # A GPU augments several batches at once, so that it launches the kernels for them only once.
+        pixels = self.batch_size * math.prod(images.shape[1:3])
+        self.together = 1 if self.device.type == "cpu" else max(1, _GPU_PIXELS // pixels)
 
     def __len__(self) -> int:
         return math.ceil(self.repeats * len(self.split) / (self.batch_size * self.world_size))
@@ -78,9 +81,7 @@ class TrainingBatches:
         epoch, done = self.position()  # read at the first batch, by when a checkpoint has been restored
         indices, mirrored, draws = self._plan(epoch)
         labels, mirrored, draws = (part.to(self.device) for part in (self.split.labels[indices], mirrored, draws))
-        how, pixels = self.augmentation(epoch), self.batch_size * math.prod(self.images.shape[1:3])
-        # A GPU augments many batches in the time that it takes to launch the kernels for one.
-        together = 1 if self.device.type == "cpu" else max(1, _GPU_PIXELS // pixels)
+        how, together = self.augmentation(epoch), self.together
         for start in range(done, len(self), together):
             parts = (part[start : start + together].flatten(0, 1) for part in (indices, labels, mirrored, draws))
             yield from zip(*(part.split(self.batch_size) for part in self._made(how, *parts)), strict=True)

@@ -5,5 +5,10 @@ settings:
   trainer: {max_epochs: 30}
 grid:
   model.layer: [conv, srf, fracsrf]
+exceptions:  # each kind of layer has the best on validation images of the rates 0.01, 0.03, 0.1 and 0.3
+  - where: {model.layer: srf}
+    settings: {model.lr: 0.1}
+  - where: {model.layer: fracsrf}
+    settings: {model.lr: 0.1}
 seeds: [0, 1, 2, 3, 4]
 confusion: true

@@ -16,10 +16,12 @@ LEARNING_SETTINGS = (
 )
 _COMMON_FLAGS = """
   --config FILE               a YAML file, or a shipped one: sinusoids (the default), cifar10,
-                              cifar100, stl10, folder, textures. Later ones win; flags win over all
+                              cifar10_few, cifar100, stl10, folder, textures. Later ones win;
+                              flags win over all
   --model.backbone NAME       nin, resnet32, efficientnet_b0, two_layer or timm/NAME
   --model.layer KIND          fracsrf, srf or conv
   --model.pretrained true     start a timm backbone from its published weights
+  --model.optimizer NAME      adamw, muon or sgd
   --data.root DIR             where the data is (default: data)
   --data.fraction F           train on this share of each class
   --data.per_class N          train on this many images of each class

@@ -15,7 +15,7 @@ from tests.running import ROOT, TINY, assert_same_weights, cli, into, last, resu
 WITH_SLURM = ROOT.parent / "shared" / "with-slurm"
 FLAGS = [*TINY, "--data.batch_size=5", "--trainer.callbacks=tests.faults.Fault"]
 ENVIRONMENT = {**os.environ, "PYTHON": sys.executable, "PYTHONPATH": str(ROOT)}
-IDLE = 'while [ -n "$(squeue -h)" ]; do sleep 0.5; done'
+IDLE = 'until jobs=$(squeue -h) && [ -z "$jobs" ]; do sleep 0.5; done'  # a busy controller may not answer
 
 
 def on_a_cluster(script):

@@ -51,6 +51,7 @@ def test_every_shipped_config_runs(config):
     else:
         write_cifar(data), write_cifar(data, 100), write_stl10(data)
     short = "--trainer.max_steps=2", "--data.batch_size=4"
+    short += ("--data.per_class=2",) * ("per_class" in config.read_text())
     cli("fit", "--config", config, *short, into("run")).ok()
     assert results("run")["steps"] == 2
     assert results("run")["test_samples"] > 0

@@ -85,6 +85,13 @@ def test_mixed_batches_carry_the_share_of_each_class_that_they_show():
     assert 0.3 < (targets.amax(1) < 1).float().mean() < 0.8
 
 
+def test_batches_that_are_made_together_are_those_made_one_at_a_time():
+    data = Sinusoids(size=8, train_per_class=10, batch_size=6, zoom=0.2, effects=0.5, mixup=0.4, cutmix=0.4)
+    loader = replace(data.train_dataloader(), position=lambda: (1, 3))
+    singly, loader.together = list(loader), 4
+    torch.testing.assert_close(list(loader), singly)
+
+
 def test_mixup_and_cutmix_cannot_claim_more_than_all_images():
     with pytest.raises(UserError, match="at most 1"):
         Sinusoids(mixup=0.6, cutmix=0.5)
