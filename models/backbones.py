@@ -52,7 +52,8 @@ class _ResidualBlock(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
         if self.extra:
-            x = nn.functional.pad(x[:, :, ::2, ::2], [0, 0, 0, 0, 0, self.extra])
+            # A pool of one pixel subsamples as a slice would, but its gradient stays channels-last.
+            x = nn.functional.pad(nn.functional.avg_pool2d(x, 1, 2), [0, 0, 0, 0, 0, self.extra])
         return y.add_(x).relu_()
 
 
