@@ -1,6 +1,7 @@
 """Augmentation of a whole batch at once, driven by random numbers that the caller supplies."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import torch
@@ -62,14 +63,27 @@ def _turn_hue(x: Tensor, draws: Tensor, degrees: float) -> Tensor:
     return torch.lerp(x.mean(1, keepdim=True), x, angle.cos()).add_(sideways).clamp_(0, 1)
 
 
+def _refocus(x: Tensor, amount: Tensor) -> Tensor:
+    return torch.nn.functional.avg_pool2d(x, 3, 1, 1, count_include_pad=False).lerp_(x, 3 * amount).clamp_(0, 1)
+
+
+_EFFECTS: tuple[Callable[[Tensor, Tensor], Tensor], ...] = (
+    lambda x, _: x.mean(1, keepdim=True),
+    lambda x, _: 1 - x,
+    lambda x, amount: x.where(x < amount, 1 - x),
+    _refocus,
+)
+
+
 def _apply_effects(x: Tensor, draws: Tensor, share: float) -> Tensor:
     """That share of the images is made grey, negative, solarised, or blurred or sharpened: a quarter each."""
     choice, amount = draws.T[..., None, None, None]
-    blurred = torch.nn.functional.avg_pool2d(x, 3, 1, 1, count_include_pad=False)
-    effects = x.mean(1, keepdim=True), 1 - x, x.where(x < amount, 1 - x), blurred.lerp(x, 3 * amount).clamp_(0, 1)
-    for rank, effect in enumerate(effects):
-        x = effect.where(choice < share * (1 - rank / len(effects)), x)
-    return x
+    changed = x.clone()
+    for rank, effect in enumerate(_EFFECTS):
+        high, low = (share * (1 - edge / len(_EFFECTS)) for edge in (rank, rank + 1))
+        chosen = ((low <= choice) & (choice < high)).nonzero()[:, 0]
+        changed[chosen] = effect(x[chosen], amount[chosen])
+    return changed
 
 
 def _squares(x: Tensor, draws: Tensor, side: Tensor | float) -> Tensor:
