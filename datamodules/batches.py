@@ -109,7 +109,8 @@ class EvaluationBatches:
         return math.ceil(len(self.split) / (self.batch_size * self.world_size))
 
     def __iter__(self) -> Iterator[Batch]:
-        indices = torch.arange(len(self.split))
+        # Shuffled, so that the batches of `limit_val_batches` are a fair sample of a split that is in class order.
+        indices = torch.randperm(len(self.split), generator=generator("evaluation"))
         for i in range(len(self)):
             start = (i * self.world_size + self.rank) * self.batch_size
             yield self.split.batch(indices[start : start + self.batch_size])

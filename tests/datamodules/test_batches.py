@@ -107,3 +107,10 @@ def test_augmentation_tapers_off_but_shifts_stay(monkeypatch, length):
     trainer.fit(ImageClassifier(data.spec, backbone="two_layer"), datamodule=data)
     assert [how.zoom for how in used[::10]] == pytest.approx([0.4, 0.4, 0.3, 0.1])
     assert {(how.translate, how.flip) for how in used} == {(0.125, True)}
+
+
+def test_the_first_evaluation_batch_of_a_split_in_class_order_has_every_class():
+    split = Split(torch.zeros(5000, 32, 32, 1, dtype=torch.uint8), torch.arange(5000) // 1000)
+    _, labels = next(iter(EvaluationBatches(split, 0, 1)))
+    assert len(labels) <= 1000
+    assert labels.unique().tolist() == [0, 1, 2, 3, 4]
