@@ -37,6 +37,10 @@ def _largest(trainer: Trainer, *values: float) -> list[int]:
     return flags.tolist()
 
 
+def _out_of_steps(trainer: Trainer) -> bool:
+    return trainer.global_step == trainer.max_steps or trainer.should_stop
+
+
 class LastCheckpoint(Checkpoint):
     """Keeps `path` at the latest finite state, with `record` inside, and stops the run on a signal or a NaN."""
 
@@ -89,13 +93,15 @@ class LastCheckpoint(Checkpoint):
         if broken:
             raise self._diverged("The loss became", trainer.global_step)
         # The end of the epoch follows its last batch, and is the cleaner place to resume from.
-        last = trainer.is_last_batch or trainer.global_step == trainer.max_steps or trainer.should_stop
+        last = trainer.is_last_batch or _out_of_steps(trainer)
         if not last and not trainer.fit_loop._should_accumulate():
             self._save_or_stop(trainer, bool(due_anywhere), signal)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         due = time.monotonic() - self.saved_at > min(_WORK_PER_SAVE * self.save_took, self.save_seconds)
-        due_anywhere, signal = _largest(trainer, due, stop_request.signal)
+        # The last save comes here, before a callback that averages weights replaces the trained ones.
+        last = trainer.current_epoch + 1 == trainer.max_epochs or _out_of_steps(trainer)
+        due_anywhere, signal = _largest(trainer, due or last, stop_request.signal)
         self._save_or_stop(trainer, bool(due_anywhere), signal)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

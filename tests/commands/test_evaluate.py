@@ -65,6 +65,7 @@ def test_the_checkpoint_of_a_run_with_weight_averaging_holds_the_average_that_wa
     cli("fit", *TINY, "--trainer.callbacks+=EMAWeightAveraging", "--trainer.callbacks.decay=0.8", into("run")).ok()
     assert results("run")["test_loss"] != results(tiny_run)["test_loss"]
     assert f"test_loss {results('run')['test_loss']:.4f}" in cli("test", "--ckpt_path", last("run")).ok().out
+    torch.testing.assert_close(saved("run")["current_model_state"], saved(tiny_run)["state_dict"], rtol=0, atol=0)
 
 
 def test_an_unfinished_run_of_format_1_keeps_its_default_folder_and_ends_with_the_weights_that_it_would_have():
