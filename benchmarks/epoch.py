@@ -22,6 +22,7 @@ from torchvision import transforms
 
 from fracsrf_pl import cli, parameter_groups, swap_convs
 from fracsrf_pl.commands.application import DATASETS
+from fracsrf_pl.datamodules.augment import Augmentation
 from fracsrf_pl.models.backbones import build_backbone
 
 
@@ -70,9 +71,8 @@ def main() -> None:
     with multiprocessing.get_context("spawn").Pool(1) as fresh, tempfile.TemporaryDirectory() as folder:
         flags = f"--config={args.config} --model.sigma={args.sigma} --model.first_sigma={args.sigma} --model.sigma_lr=0"
         flags += f" --trainer.limit_train_batches={args.steps} --trainer.max_epochs=2 --trainer.devices=1 --test=false"
-        flags += (
-            " --model.optimizer=adamw --data.mixup=0 --data.cutmix=0 --data.effects=0 --data.hue=0"  # as the others
-        )
+        flags += " --model.optimizer=adamw"  # the others have this too, and only crops and flips
+        flags += "".join(f" --data.{name}=0" for name in Augmentation._fields if name not in ("translate", "flip"))
         flags += f" --trainer.callbacks=__main__.Clock --trainer.default_root_dir={folder}"
         if cli.main(["fit", *flags.split(), f"--data.root={args.root}"]):
             return

@@ -62,7 +62,7 @@ class CNNSettings:
     lr: float | None = None
     """The peak learning rate. If unset: 0.008 for AdamW, 0.1 for SGD, and less from pretrained weights."""
     momentum: float = 0.9
-    """SGD's momentum, or AdamW's first β."""
+    """SGD's momentum, or AdamW's first β. Muon's orthogonalised steps have their own, of 0.95."""
     weight_decay: float | None = None
     """If unset: 0.0005 for SGD, and for AdamW an amount that suits the length of the run."""
     decay_norms: bool = False

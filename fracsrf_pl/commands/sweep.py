@@ -81,9 +81,10 @@ def sweep(arguments: list[str]) -> None:
     from fracsrf_pl.commands.tables import write_tables
 
     wanted = [run for run in runs if run.finished] if args.collect else runs
+    unfinished = set(waiting)
     print(f"{len(runs)} runs, {len(waiting)} unfinished. Their output goes to {output / 'logs'}.", flush=True)
     for number, (run, log) in enumerate(execute(wanted, output / "logs", args.jobs), 1):
-        done = "finished" if run in waiting else "already finished"
+        done = "finished" if run in unfinished else "already finished"
         outcome = f"failed, see {log}" if run.status == "failed" else done
         print(f"[{number}/{len(wanted)}] {run.cell.name} seed {run.seed}: {outcome}", flush=True)
     print("\n" + write_tables(plan, runs, output))

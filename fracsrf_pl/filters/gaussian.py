@@ -122,5 +122,5 @@ def order_pairs(order: int) -> list[tuple[int, int]]:
 
 def srf_basis(basis: Tensor) -> Tensor:
     """bₘ[y]·bₙ[x] for m + n < len(basis), as (y, x, pairs)."""
-    total, y = torch.tril_indices(len(basis), len(basis), device=basis.device)  # `order_pairs`, with no transfer
-    return basis.index_select(0, y).T[:, None] * basis.index_select(0, total - y).T
+    y, x = (list(orders) for orders in zip(*order_pairs(len(basis) - 1), strict=True))
+    return basis[y].T[:, None] * basis[x].T
