@@ -4,7 +4,8 @@ import logging
 import re
 import warnings
 from dataclasses import asdict
-from typing import Any, Literal
+from types import NoneType
+from typing import Any, Literal, get_args
 
 import yaml
 from jsonargparse import ArgumentError, set_parsing_settings
@@ -102,6 +103,13 @@ class Application(LightningCLI):
             if ".".join(key.removesuffix("+").split(".")[:2]) not in (*known, "print_config"):
                 raise UserError(f"Unknown setting {key!r} in {source}.{suggestion(key, known)} See --help_all.")
 
+    def _check_filled(self, settings: dict[str, Any], source: str) -> None:
+        """jsonargparse lets a file's null through, whatever the type, and it would then read as false."""
+        for action in self.parser._actions:
+            hint = getattr(action, "_typehint", None)
+            if hint and settings.get(action.dest, ...) is None and NoneType not in get_args(hint):
+                raise UserError(f"{action.dest} has no value in {source}. Give it one, or leave it out.")
+
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         if "--help_all" in self.request.flags:
             parser.print_help()
@@ -112,6 +120,8 @@ class Application(LightningCLI):
             config = parser.get_defaults()
             for source, settings in self.request.sources:
                 self._check_known(list(settings), source)
+                if source != self.request.choice("ckpt_path", None):  # a checkpoint opens as it was written
+                    self._check_filled(settings, source)
                 if settings:
                     config = parser.parse_object(settings, config, defaults=False)
             self.config = parser.parse_args(self.request.flags, config, defaults=False)

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -115,6 +116,22 @@ def test_configs_as_people_type_them_and_flags_win_wherever_they_stand(tmp_path)
     Path("my config.yaml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     cli("fit", "--model.backbone", "two_layer", "--config", "~/my config.yaml", into("~/my run"), HOME=tmp_path).ok()
     assert [saved("my run")["hyper_parameters"][key] for key in ("lr", "backbone")] == [0.001, "two_layer"]
+
+
+@pytest.mark.parametrize("key", ["model.optimizer", "model.schedule", "data.flip", "test", "trainer.max_steps"])
+def test_a_setting_left_blank_is_refused(key):
+    Path("blank.yaml").write_text(key.replace(".", ":\n  ") + ":\n")
+    cli("fit", "--config=blank.yaml").failed(f"{key} has no value in blank.yaml")
+    assert not Path("runs").exists()
+
+
+def test_an_optional_setting_may_be_blank_and_so_may_any_in_a_checkpoint(tiny_run):
+    checkpoint = saved(tiny_run)
+    checkpoint["fracsrf_pl"]["settings"]["data.flip"] = None
+    torch.save(checkpoint, "old.ckpt")
+    Path("blank.yaml").write_text("model:\n  lr:\ntrainer:\n  check_val_every_n_epoch:\n")
+    shown = yaml.safe_load(cli("fit", "--ckpt_path=old.ckpt", "--config=blank.yaml", "--print_config").ok().out)
+    assert (shown["data"]["flip"], shown["model"]["lr"], shown["trainer"]["check_val_every_n_epoch"]) == (None,) * 3
 
 
 def test_the_users_callbacks_do_not_displace_clipping():
