@@ -1,5 +1,8 @@
-# FracSRF-NiN on 100, 500 and 1,000 images of CIFAR-10. Each seed draws its own images.
+# NiN on 100, 500 and 1,000 images of CIFAR-10. Each seed draws its own images, the same for both networks.
 settings: {config: cifar10_few}
 grid:
   data.per_class: [100, 50, 10]
+  network:
+    fracsrf: {}
+    plain: {model.layer: conv, data: {zoom: 0, mixup: 0.5, cutmix: 0}} # the best of tuning_plain.yaml
 seeds: [0, 1, 2]
