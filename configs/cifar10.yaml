@@ -3,6 +3,7 @@ dataset: cifar10
 model:
   first_sigma: 0.75
   optimizer: muon
+  order_lr: 0.012
 data:
   val_fraction: 0.02
   translate: 0.1
