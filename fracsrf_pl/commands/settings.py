@@ -16,8 +16,8 @@ LEARNING_SETTINGS = (
 )
 _COMMON_FLAGS = """
   --config FILE               a YAML file, or a shipped one: sinusoids (the default), cifar10,
-                              cifar10_few, cifar100, stl10, folder, textures. Later ones win;
-                              flags win over all
+                              cifar10_few, cifar10_resnet32, cifar100, stl10, folder, textures.
+                              Later ones win; flags win over all
   --model.backbone NAME       nin, resnet32, efficientnet_b0, two_layer or timm/NAME
   --model.layer KIND          fracsrf, srf or conv
   --model.pretrained true     start a timm backbone from its published weights
