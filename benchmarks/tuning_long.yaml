@@ -14,3 +14,8 @@ grid:
     weight decay: {model.weight_decay: 0.4}
     slower orders: {model.order_lr: 0.012}
     slow orders and less decay: {model.order_lr: 0.03, model.weight_decay: 0.09}
+    slow orders and lr 0.003: {model.order_lr: 0.03, model.lr: 0.003}
+    slow orders and lr 0.02: {model.order_lr: 0.03, model.lr: 0.02}
+    slow orders and effects: {model.order_lr: 0.03, data.effects: 0.5}
+    slow orders and no mixing: {model.order_lr: 0.03, data.mixup: 0, data.cutmix: 0}
+    slow orders and smoothing: {model.order_lr: 0.03, model.label_smoothing: 0.3}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fracsrf_pl.layers import FracSRFConv2d, SRFConv2d, clip_parameters, parameter_groups, swap_convs, to_plain
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["FracSRFConv2d", "SRFConv2d", "clip_parameters", "parameter_groups", "swap_convs", "to_plain"]
 
 

@@ -64,6 +64,13 @@ def resnet32(channels: int, classes: int, stride: int, dropout: float) -> nn.Mod
     return nn.Sequential(*stem, *blocks, *_global_average(), nn.Dropout(dropout), nn.Linear(64, classes))
 
 
+def scale_branches(network: nn.Module, scale: float) -> None:
+    """Set the gain of each residual branch's last norm. A small one starts the network close to its shortcuts."""
+    for block in network.modules():
+        if isinstance(block, _ResidualBlock):
+            nn.init.constant_(block.bn2.weight, scale)
+
+
 def efficientnet_b0(channels: int, classes: int, stride: int, dropout: float) -> nn.Module:
     """timm's, with the stem's stride as given and without the 1280-wide head."""
     model: Any = _timm("efficientnet_b0", channels, classes, dropout, pretrained=False)

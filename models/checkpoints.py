@@ -13,7 +13,7 @@ from fracsrf_pl.files import replacing
 from fracsrf_pl.models.cnn import CNN, CNNSettings
 from fracsrf_pl.models.textures import TextureNetwork, TextureSettings
 
-FORMAT = 2
+FORMAT = 3
 KEY = "fracsrf_pl"  # our part of Lightning's dictionary
 METHODS: dict[str, tuple[type, type]] = {"cnn": (CNNSettings, CNN), "fisher": (TextureSettings, TextureNetwork)}
 

@@ -13,7 +13,7 @@ from fracsrf_pl.layers.engines.choice import Engine
 from fracsrf_pl.layers.fracsrf import ORDER_RANGE
 from fracsrf_pl.layers.srf import ORDER
 from fracsrf_pl.layers.training import SIGMA_LR
-from fracsrf_pl.models.backbones import build_backbone, check_backbone
+from fracsrf_pl.models.backbones import build_backbone, check_backbone, scale_branches
 from fracsrf_pl.models.head import fit_head
 from fracsrf_pl.spec import DataSpec
 
@@ -26,7 +26,7 @@ class CNNSettings:
 
     # A checkpoint settles these: another value would describe other weights.
     structure: ClassVar[tuple[str, ...]] = (
-        *("backbone", "layer", "pretrained", "stride", "sigma", "first_sigma", "learn_sigma"),
+        *("backbone", "layer", "pretrained", "stride", "branch_scale", "sigma", "first_sigma", "learn_sigma"),
         *("order_range", "srf_order", "normalization", "optimizer", "decay_norms"),
     )
 
@@ -40,6 +40,8 @@ class CNNSettings:
     """The first layer's stride, except in timm backbones. If unset, 1 to 4 by the image size."""
     dropout: float = 0.0
     """The dropout rate."""
+    branch_scale: float | None = None
+    """The starting gain of resnet32's residual branches. If unset, 1."""
     sigma: float | None = None
     """Every layer's starting σ. If unset it is 1, or fitted to the pretrained weights."""
     first_sigma: float | None = None
@@ -90,7 +92,7 @@ class CNNSettings:
         check_range("model.", 0, MAX_ORDER, srf_order=self.srf_order, order_range=self.order_range[0])
         check_range("model.", self.order_range[0], MAX_ORDER, order_range=self.order_range[1])
         check_range("model.", 1, 4, stride=self.stride)
-        check_range("model.", 0, ends="(]", lr=self.lr)
+        check_range("model.", 0, ends="(]", lr=self.lr, branch_scale=self.branch_scale)
         shares = ("dropout", "momentum", "warmup", "label_smoothing")
         check_range("model.", 0, 1, ends="[)", **{name: getattr(self, name) for name in shares})
         amounts = ("weight_decay", "order_lr", "order_weight_decay", "sigma_lr", "sigma_weight_decay")
@@ -99,6 +101,8 @@ class CNNSettings:
             raise UserError("model.pretrained needs a timm backbone, such as --model.backbone timm/resnet18.a1_in1k.")
         if self.stride and self.backbone.startswith("timm/"):
             raise UserError("model.stride does not apply to timm backbones. Leave it unset.")
+        if self.branch_scale and self.backbone != "resnet32":
+            raise UserError("model.branch_scale applies to resnet32 alone. Set it to null.")
         if self.entropy_penalty and self.layer == "conv":
             raise UserError("model.entropy_penalty needs structured layers, and model.layer is conv.")
 
@@ -113,6 +117,8 @@ class CNN(nn.Module):
         super().__init__()
         self.spec, self.settings = spec, settings
         self.backbone = self._swapped(self.plain_backbone())
+        if settings.branch_scale:
+            scale_branches(self.backbone, settings.branch_scale)
         self.register_buffer("mean", torch.full((spec["channels"], 1, 1), 0.5))
         self.register_buffer("std", torch.full((spec["channels"], 1, 1), 0.25))
         self.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]

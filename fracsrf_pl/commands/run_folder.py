@@ -20,8 +20,11 @@ from fracsrf_pl.models.checkpoints import FORMAT, check_format
 Identity = dict[str, Any]
 
 _WHERE_AND_HOW = ("data.root", "data.batch_size", "data.memory_mb", "model.engine", "model.compile")
-# Format 1 lacks these. They count only when they are on, so that its runs keep their identities and their folders.
-_ONLY_WHEN_ON = ("data.stretch", "data.hue", "data.effects", "data.mixup", "data.cutmix", "data.taper")
+# Earlier formats lack these. They count only when on, so that those runs keep their identities and their folders.
+_ONLY_WHEN_ON = (
+    *("data.stretch", "data.hue", "data.effects", "data.mixup", "data.cutmix", "data.taper"),
+    "model.branch_scale",
+)
 _SCORING_SETTINGS = ("limit_val_batches", "limit_test_batches")
 _LOCK_SECONDS = 3  # a job that was just killed needs a moment to let go
 

@@ -75,7 +75,9 @@ def test_an_unfinished_run_of_format_1_keeps_its_default_folder_and_ends_with_th
     torch.testing.assert_close(saved(folder)["state_dict"], torch.load("runs/final.pt"), rtol=0, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["format1-fracsrf", "format1-srf", "format1-fisher", "format2-muon"])
+@pytest.mark.parametrize(
+    "name", ["format1-fracsrf", "format1-srf", "format1-fisher", "format2-muon", "format3-branches"]
+)
 def test_a_run_folder_of_every_released_format_still_opens(name):
     """These files are never regenerated: a change that breaks them needs a migration."""
     shutil.copytree(STORED / name, "run")

@@ -171,6 +171,8 @@ def test_compiling_leaves_the_checkpoints_keys_alone():
         ("fit --model.backbone timm/vit_tiny_patch16_224 --model.layer conv", ["cannot take images of 32×32"]),
         ("fit --model.layer frac", ["model.layer", "fracsrf"]),
         ("fit --model.pretrained true", ["timm backbone"]),
+        ("fit --model.branch_scale 0.2", ["model.branch_scale", "resnet32"]),
+        ("fit --model.backbone resnet32 --model.branch_scale 0", ["model.branch_scale"]),
         ("fit --model.lr fast", ["model.lr"]),
         ("fit --model.lr .nan", ["model.lr"]),
         ("fit --data.fraction 10", ["data.fraction", "(0, 1]"]),

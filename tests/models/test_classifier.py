@@ -43,6 +43,18 @@ def test_the_unset_stride_follows_the_rule_that_stored_checkpoints_rely_on():
     assert [network.backbone[0].conv.stride[0] for network in networks] == [1, 1, 2, 2, 3, 4, 4]
 
 
+@pytest.mark.parametrize("layer", ["conv", "fracsrf"])
+def test_branch_scale_sets_the_last_gain_of_each_branch_and_nothing_else(layer):
+    def weights(**settings):
+        torch.manual_seed(0)
+        return ImageClassifier(SPEC, backbone="resnet32", layer=layer, **settings).state_dict()
+
+    usual, scaled = weights(), weights(branch_scale=0.25)
+    changed = [name for name in usual if not torch.equal(usual[name], scaled[name])]
+    assert changed == [f"network.backbone.{block}.bn2.weight" for block in range(3, 18)]
+    assert all((usual[name] == 1).all() and (scaled[name] == 0.25).all() for name in changed)
+
+
 def test_orders_sigma_and_norms_have_their_own_rates_and_no_decay():
     network = ImageClassifier(SPEC).network
     groups = build_optimizer(network, CNNSettings(), steps=7500).param_groups

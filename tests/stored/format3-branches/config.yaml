@@ -1,0 +1,106 @@
+# pytorch_lightning==2.6.6
+seed_everything: 0
+method: cnn
+dataset: sinusoids
+ckpt_path: null
+test: true
+save_seconds: 300.0
+model:
+  backbone: resnet32
+  layer: srf
+  pretrained: false
+  stride: null
+  dropout: 0.0
+  branch_scale: 0.2
+  sigma: null
+  first_sigma: null
+  learn_sigma: null
+  order_range:
+  - 0.0
+  - 2.0
+  srf_order: 0
+  normalization: l2
+  engine: auto
+  compile: false
+  optimizer: sgd
+  lr: 0.03
+  momentum: 0.0
+  weight_decay: null
+  decay_norms: false
+  order_lr: null
+  order_weight_decay: 0.0
+  sigma_lr: 0.003
+  sigma_weight_decay: 0.0
+  schedule: linear
+  warmup: 0.08
+  label_smoothing: 0.1
+  entropy_penalty: 0.0
+data:
+  root: /data
+  batch_size: 16
+  fraction: 1.0
+  per_class: null
+  val_fraction: null
+  repeats: null
+  seed: null
+  translate: 0.0
+  flip: false
+  zoom: 0.0
+  rotate: 0.0
+  color: 0.0
+  cutout: 0.0
+  stretch: 0.0
+  hue: 0.0
+  effects: 0.0
+  mixup: 0.0
+  cutmix: 0.0
+  taper: 0.0
+  size: 12
+  frequencies:
+  - 0.05
+  - 0.3
+  noise: 0.0
+  train_per_class: 32
+  test_per_class: 4
+trainer:
+  accelerator: auto
+  strategy: auto
+  devices: auto
+  num_nodes: 1
+  precision: 32-true
+  logger: null
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: 8
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: 0
+  log_every_n_steps: 10
+  enable_checkpointing: null
+  enable_progress_bar: null
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: true
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: format3-branches
+  enable_autolog_hparams: true
+  model_registry: null
