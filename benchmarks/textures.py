@@ -1,9 +1,10 @@
 """The texture model beside its ablations and its peers, on seeded splits of a folder.
 
-    python benchmarks/textures.py data/KTH_TIPS [--splits 10] [--per_class 40 5] [--methods ours scattering]
+    python benchmarks/textures.py data/KTH_TIPS [--splits 10] [--per_class 40 5] [--methods learned scattering]
 
-All share the views and the classifier. Seconds are those of one split: fitting, then scoring its test images.
-A fixed extractor runs once over all images, and each split is charged for the ones that it uses.
+`--per_class 0` holds out a share of each class instead. Accuracy is balanced. Seconds are the processor's, for one
+split: fitting, then scoring its test images. The peers get the views and the classifier of the `stacks` design. Each
+runs once over all images, and a split is charged for the ones that it uses.
 """
 
 import argparse
@@ -24,17 +25,20 @@ from fracsrf_pl.datamodules import ImageFolder
 from fracsrf_pl.datamodules.resizing import to_floats
 from fracsrf_pl.models.textures.classifier import TextureClassifier
 from fracsrf_pl.models.textures.kernel_ridge import KernelRidge
-from fracsrf_pl.models.textures.network import TextureNetwork, TextureSettings, zoomed
+from fracsrf_pl.models.textures.network import zoomed
+from fracsrf_pl.models.textures.settings import TextureSettings
+from fracsrf_pl.models.textures.stacks import StackNetwork
 
 OURS: dict[str, dict[str, Any]] = {
-    "ours": {},
-    "depth-1": {"max_depth": 1},
+    "learned": {},
     "unlearned": {"learn": False},
-    "unlearned-depth-1": {"learn": False, "max_depth": 1},
-    "unlearned-full-depth": {"learn": False, "growth": 0},
+    "depth-1": {"max_depth": 1},
+    "depth-2": {"max_depth": 2},
+    "stacks": {"design": "stacks"},
+    "stacks-unlearned": {"design": "stacks", "learn": False},
 }
 Extractor = Callable[[Tensor], Tensor]
-Outcome = tuple[Tensor, float, dict[str, Any]]  # test scores, seconds, and a model's summary
+Outcome = tuple[Tensor, float]  # test scores and seconds
 
 
 def lbp() -> Extractor:
@@ -83,19 +87,19 @@ PEERS = {build.__name__: build for build in (lbp, scattering, resnet18)}
 
 
 def split_of(root: str, per_class: int, seed: int) -> ImageFolder:
-    return ImageFolder(root=root, per_class=per_class, seed=seed, keep_scale=True, max_side=256, val_fraction=0)
+    return ImageFolder(root=root, per_class=per_class or None, seed=seed, keep_scale=True, max_side=256, val_fraction=0)
 
 
 def ours(settings: dict[str, Any]) -> Callable[[ImageFolder], Outcome]:
     def run(data: ImageFolder) -> Outcome:
         data.split("train")
         images, _ = data.split("test").batch(torch.arange(len(data.split("test"))))
-        start, model = time.perf_counter(), TextureClassifier(data.spec, **settings)
+        start, model = time.process_time(), TextureClassifier(data.spec, **settings)
         quiet = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
         Trainer("cpu", **quiet, **model.trainer_options(None, -1)).fit(model, datamodule=data)
         with torch.no_grad():
             scores = model.network.classifier.regress(model.network.features(images))
-        return scores, time.perf_counter() - start, model.summary()
+        return scores, time.process_time() - start
 
     return run
 
@@ -105,18 +109,18 @@ def peer(extract: Extractor, first: ImageFolder) -> Callable[[ImageFolder], Outc
     rows = torch.arange(len(first.samples))
     images = first.images_of(rows).images[rows]
     views, seconds = [], []
-    for zoom in TextureNetwork(first.spec, TextureSettings()).zooms:
-        start = time.perf_counter()
+    for zoom in StackNetwork(first.spec, TextureSettings()).zooms:
+        start = time.process_time()
         views.append(torch.cat([extract(zoomed(to_floats(chunk), zoom)) for chunk in images.split(8)]))
-        seconds.append((time.perf_counter() - start) / len(rows))
+        seconds.append((time.process_time() - start) / len(rows))
     features = torch.stack(views, 1)
 
     def run(data: ImageFolder) -> Outcome:
         train, test = data.splits.train, data.splits.test
-        start, classifier = time.perf_counter(), KernelRidge()
+        start, classifier = time.process_time(), KernelRidge()
         classifier.fit(features[train], data.samples.labels[train], len(data.classes))
         scores = classifier.regress(features[test, 0])
-        return scores, time.perf_counter() - start + len(train) * sum(seconds) + len(test) * seconds[0], {}
+        return scores, time.process_time() - start + len(train) * sum(seconds) + len(test) * seconds[0]
 
     return run
 
@@ -135,27 +139,21 @@ def main() -> None:
     keep_freed_memory()
     warnings.filterwarnings("ignore")
     logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
-    print("| Features | A class | Accuracy, % | Squared error × 100 | Seconds | Layers kept (learned) |")
+    print("| Features | A class | Accuracy, % | Squared error × 100 | Seconds | Each split |")
     for method in args.methods:
         run = ours(OURS[method]) if method in OURS else peer(PEERS[method](), split_of(args.root, args.per_class[0], 0))
         for per_class in args.per_class:
             rows = []
             for seed in range(args.splits):
                 data = split_of(args.root, per_class, seed)
-                (scores, seconds, summary), labels, classes = (
-                    run(data),
-                    data.samples.labels[data.splits.test],
-                    len(data.classes),
-                )
-                error = (scores - torch.eye(classes)[labels] + 1 / classes).square().sum(1).mean()
-                layers = summary.get("layers", 0), summary.get("learned_layers", 0)
-                rows.append([100 * (scores.argmax(1) == labels).double().mean(), 100 * error, seconds, *layers])
-            accuracy, errors, *rest = torch.tensor(rows).T.tolist()
-            seconds, kept, learned = map(statistics.mean, rest)
-            layers = f"{kept:.1f} ({learned:.1f})" if kept else ""
+                (scores, seconds), labels = run(data), data.samples.labels[data.splits.test]
+                error = (scores - torch.eye(len(data.classes))[labels] + 1 / len(data.classes)).square().sum(1).mean()
+                right = labels.bincount((scores.argmax(1) == labels).double()) / labels.bincount()
+                rows.append([100 * right.mean(), 100 * error, seconds])
+            accuracy, errors, seconds = torch.tensor(rows).T.tolist()
+            cells = spread(accuracy), spread(errors), f"{statistics.mean(seconds):.1f}"
             print(
-                f"| {method} | {per_class} | {spread(accuracy)} | {spread(errors)} | {seconds:.1f} | {layers} |",
-                flush=True,
+                "", method, per_class, *cells, " ".join(f"{each:.1f}" for each in accuracy), "", sep=" | ", flush=True
             )
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from fracsrf_pl.datamodules import ImageData, ImageFolder, Sinusoids
 from fracsrf_pl.models.cnn_settings import CNNSettings
-from fracsrf_pl.models.textures.network import TextureSettings
+from fracsrf_pl.models.textures.settings import TextureSettings
 
 PACKAGES = ("fracsrf_pl.layers", "fracsrf_pl.models", "fracsrf_pl.datamodules", "fracsrf_pl.callbacks")
 SECTIONS = {

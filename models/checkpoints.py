@@ -12,12 +12,21 @@ from fracsrf_pl.errors import UserError
 from fracsrf_pl.files import replacing
 from fracsrf_pl.models.cnn import CNN, OwnBackbone
 from fracsrf_pl.models.cnn_settings import CNNSettings
-from fracsrf_pl.models.textures.network import TextureNetwork, TextureSettings
+from fracsrf_pl.models.textures.joint import JointNetwork
+from fracsrf_pl.models.textures.network import TextureNetwork
+from fracsrf_pl.models.textures.settings import TextureSettings
+from fracsrf_pl.models.textures.stacks import StackNetwork
 from fracsrf_pl.own_code import import_own, is_own
+from fracsrf_pl.spec import DataSpec
+
+
+def texture_network(spec: DataSpec, settings: TextureSettings) -> TextureNetwork:
+    return (JointNetwork if settings.design == "joint" else StackNetwork)(spec, settings)
+
 
 FORMAT = 4
 KEY = "fracsrf_pl"  # our part of Lightning's dictionary
-METHODS: dict[str, tuple[type, type]] = {"cnn": (CNNSettings, CNN), "fisher": (TextureSettings, TextureNetwork)}
+METHODS: dict[str, tuple[type, Any]] = {"cnn": (CNNSettings, CNN), "fisher": (TextureSettings, texture_network)}
 
 Checkpoint = dict[str, Any]
 Network = CNN | TextureNetwork
@@ -65,6 +74,8 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
 def network_from(checkpoint: Checkpoint, backbone: OwnBackbone | str | None = None) -> Network:
     settings_class, network_class = METHODS[checkpoint[KEY]["method"]]
     settings = dict(checkpoint["hyper_parameters"])
+    if settings_class is TextureSettings:
+        settings.setdefault("design", "stacks")  # the only one, before it was a setting
     stored = settings.get("backbone")
     if not is_own(stored) and backbone not in (None, stored):
         raise UserError(f"The checkpoint has model.backbone {stored}, which cannot become {backbone}.")

@@ -6,12 +6,15 @@ from torch import Tensor
 from fracsrf_pl.filters.gaussian import gaussian_basis
 
 
+def blind_profiles(b: Tensor) -> Tensor:
+    """Gaussian derivatives 0 to 3, as (4, taps), with b₂ made blind to constants and b₃ to ramps."""
+    ramp = torch.arange(b.shape[1]) - b.shape[1] // 2.0
+    return torch.stack([b[0], b[1], b[2] - b[0] * b[2].sum() / b[0].sum(), b[3] - b[1] * (b[3] @ ramp) / (b[1] @ ramp)])
+
+
 def texture_profiles(taps: int) -> Tensor:
-    """Gaussian derivatives 0 to 3 at σ = taps / 5, as (4, taps): b₂ is made blind to constants, and b₃ to ramps."""
-    b = gaussian_basis(torch.tensor(taps / 5), taps // 2, 4)
-    ramp = torch.arange(taps) - taps // 2.0
-    blind = [b[2] - b[0] * b[2].sum() / b[0].sum(), b[3] - b[1] * (b[3] @ ramp) / (b[1] @ ramp)]
-    return torch.nn.functional.normalize(torch.stack([b[0], b[1], *blind]))
+    """Those at σ = taps / 5, each of unit norm."""
+    return torch.nn.functional.normalize(blind_profiles(gaussian_basis(torch.tensor(taps / 5), taps // 2, 4)))
 
 
 def class_means(z: Tensor, labels: Tensor, classes: int) -> Tensor:
@@ -55,6 +58,23 @@ def separability(z: Tensor, labels: Tensor, held_out: Tensor) -> Tensor:
     residuals = z[..., held_out, :] - class_means(fitting, known, int(labels.max()) + 1)[..., labels[held_out], :]
     spread = (residuals @ whiten.mT @ rotation[..., -rank:]).square().sum(-1).mean(-1)
     return strengths[..., -rank:].sum(-1).clamp_min(0) / (spread + 1e-6)
+
+
+def discriminants(moments: Tensor, count: int, shrinkage: float) -> tuple[Tensor, Tensor]:
+    """The directions a with the largest aᵀ(Sₖ − S)a / aᵀ(S + εI)a, as (features, count), and those ratios.
+
+    `moments` holds each class's Sₖ, and S is their mean. Every class gives its best direction, then its next, and so
+    on. Those of one class are orthogonal under S + εI.
+    """
+    pooled = moments.mean(0)
+    whiten = torch.linalg.inv(torch.linalg.cholesky(pooled + shrinkage * _eye(pooled)))
+    ratios, rotations = torch.linalg.eigh(whiten @ (moments - pooled) @ whiten.mT)
+    classes = ratios[:, -1].argsort(descending=True, stable=True)
+    numbers = torch.arange(count, device=moments.device)
+    own, rank = classes[numbers % len(classes)], -1 - numbers // len(classes) % len(pooled)
+    directions = whiten.mT @ rotations[own, :, rank].T
+    signs = directions.gather(0, directions.abs().argmax(0, keepdim=True)).sign()  # which eigh leaves to chance
+    return directions * signs, ratios[own, rank]
 
 
 def orthogonality_penalty(a: Tensor) -> Tensor:

@@ -12,7 +12,9 @@ from torch import Tensor, nn
 
 from fracsrf_pl.filters.gaussian import MAX_ORDER
 from fracsrf_pl.layers import StructuredConv2d
-from fracsrf_pl.models.textures.network import MAX_DEPTH, TextureNetwork
+from fracsrf_pl.models.textures.joint import JointNetwork
+from fracsrf_pl.models.textures.settings import MAX_DEPTH
+from fracsrf_pl.models.textures.stacks import StackNetwork
 from fracsrf_pl.reports.pictures import ORDER_BINS, mosaic, order_counts, strongest_kernels
 
 _WIDTH = 11
@@ -82,7 +84,15 @@ def training(history: dict[str, dict[str, list[Any]]]) -> Figure:
     return figure
 
 
-def separability(network: TextureNetwork) -> Figure:
+def fisher_layer(network: JointNetwork, name: str) -> Figure:
+    figure, (kernels, response) = _panels(2.8, [3.0, 1.0])
+    weight = network.derivatives.kernels(network.layers[name].projection)
+    _show_kernels(kernels, weight[:, :3].transpose(0, 1).flatten(0, 1), len(weight), "filters")
+    _show_response(response, weight)
+    return figure
+
+
+def separability(network: StackNetwork) -> Figure:
     figure, panels = _panels(2.8, [1.0] * len(network.banks))
     for axes, own, depths, scores in zip(panels, network.banks, network.depths, network.separability, strict=True):
         for stack, depth in enumerate(depths):
@@ -95,7 +105,7 @@ def separability(network: TextureNetwork) -> Figure:
     return figure
 
 
-def bank(network: TextureNetwork, index: int) -> Figure:
+def bank(network: StackNetwork, index: int) -> Figure:
     figure, panels = _panels(2.8, [1.0] * (MAX_DEPTH + 1))
     layers = network.layers[index]
     for depth, encoder in enumerate(layers):

@@ -13,7 +13,9 @@ from fracsrf_pl import scores
 from fracsrf_pl.layers import StructuredConv2d, structured_layers
 from fracsrf_pl.models.checkpoints import KEY, Checkpoint, Network
 from fracsrf_pl.models.cnn import CNN
-from fracsrf_pl.models.textures.network import STACKS, TextureNetwork
+from fracsrf_pl.models.textures.joint import POOLS, JointNetwork
+from fracsrf_pl.models.textures.network import TextureNetwork
+from fracsrf_pl.models.textures.stacks import STACKS, StackNetwork
 from fracsrf_pl.reports import filter_figures as figures
 from fracsrf_pl.reports.page import Page
 from fracsrf_pl.reports.pictures import STYLE, confusion_figure, orders_of
@@ -27,11 +29,14 @@ def _count(module: nn.Module) -> int:
 
 
 def _size_cards(network: Network) -> dict[str, str]:
-    if isinstance(network, TextureNetwork):
+    if isinstance(network, StackNetwork):
         most = sum(STACKS * bank.depth for bank in network.banks)
         return {
             f"layers kept, {int(network.learned.sum())} with learned filters": f"{int(network.depth.sum())} of {most}"
         }
+    if isinstance(network, TextureNetwork):
+        summary = network.summary()
+        return {f"parameters, in {summary['layers']} Fisher layers": f"{summary['parameters']:,}"}
     share = f", {_count(network) / network.plain_counts['']:.0%} of the plain network's"
     return {"parameters" + share * bool(structured_layers(network)): f"{_count(network):,}"}
 
@@ -109,7 +114,22 @@ def _add_cnn(page: Page, network: CNN, history: dict[str, Any]) -> None:
     page.table(["Layer", "Channels", "Taps", "σ", "Mean order", "Parameters", "Plain network"], rows)
 
 
-def _add_textures(page: Page, network: TextureNetwork) -> None:
+def _add_joint(page: Page, network: JointNetwork) -> None:
+    seen = {1: "neither mirrored nor turned", 2: "also mirrored", 8: "also mirrored and turned"}[
+        int(network.symmetries)
+    ]
+    page.heading("Fisher layers", f"Training images were {seen}. A code's gain is its class's extra energy; 0 is none.")
+    rows = []
+    for name in network.used:
+        layer = network.layers[name]
+        rows.append([name, *layer.projection.shape, f"{layer.ratios.mean():.2f}", f"{layer.ratios.max():.2f}"])
+    page.table(["Layer", "Responses", "Codes", "Mean gain", "Largest gain"], rows)
+    for name in filter(POOLS.__contains__, network.used):
+        page.subheading(f"{name} layer", f"image pooled by {POOLS[name]}; brightness, then colours (red is positive)")
+        page.figure(f"{name} layer", figures.fisher_layer(network, name))
+
+
+def _add_stacks(page: Page, network: StackNetwork) -> None:
     page.heading("Depth and separability", "Separability is measured on images held out from filter learning.")
     page.figure("separability by depth", figures.separability(network))
     rows = [
@@ -147,6 +167,8 @@ def run_page(checkpoint: Checkpoint, network: Network, mistakes: Mapping[str, np
             page.examples(mistakes)
         if isinstance(network, CNN):
             _add_cnn(page, network, stored.get("history", {}))
-        else:
-            _add_textures(page, network)
+        elif isinstance(network, JointNetwork):
+            _add_joint(page, network)
+        elif isinstance(network, StackNetwork):
+            _add_stacks(page, network)
     return page

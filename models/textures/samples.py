@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from fracsrf_pl.layers.fisher import DESCRIPTOR
-from fracsrf_pl.models.textures.network import STACKS, TextureNetwork, in_chunks, zoomed
+from fracsrf_pl.models.textures.network import in_chunks, zoomed
+from fracsrf_pl.models.textures.stacks import STACKS, StackNetwork
 from fracsrf_pl.sampling import hold_out, shuffled_classes
-from fracsrf_pl.spec import LabelledImages
+from fracsrf_pl.spec import DataSpec, LabelledImages
 
 _MOST_PIXELS, _MOST_IMAGES = 16_000_000, 1000
 _LEAST_PER_CLASS = 8
@@ -16,15 +17,19 @@ _HELD_OUT = 0.25
 _CROP, _CROPS_PER_CLASS, _CROPS_PER_STEP = 32, 8, 80
 
 
+def sampled_classes(train: LabelledImages, spec: DataSpec, seed: int) -> list[Tensor]:
+    """For each class, the indices of some of its images. Of very many classes, only some are taken."""
+    room = min(_MOST_IMAGES, max(2 * _LEAST_PER_CLASS, _MOST_PIXELS // (spec["height"] * spec["width"])))
+    members = [own for own in shuffled_classes(train.labels, len(spec["classes"]), seed) if len(own)]
+    members = members[:: -(-len(members) * _LEAST_PER_CLASS // room)]
+    return [own[: room // len(members)] for own in members]
+
+
 class TextureSample:
     """Some images of each class, with a quarter of them held out from learning."""
 
-    def __init__(self, train: LabelledImages, network: TextureNetwork, seed: int) -> None:
-        spec = network.spec
-        room = min(_MOST_IMAGES, max(2 * _LEAST_PER_CLASS, _MOST_PIXELS // (spec["height"] * spec["width"])))
-        members = [own for own in shuffled_classes(train.labels, len(spec["classes"]), seed) if len(own)]
-        members = members[:: -(-len(members) * _LEAST_PER_CLASS // room)]  # of very many classes, only some
-        fitting, held = hold_out([own[: room // len(members)] for own in members], _HELD_OUT)
+    def __init__(self, train: LabelledImages, network: StackNetwork, seed: int) -> None:
+        fitting, held = hold_out(sampled_classes(train, network.spec, seed), _HELD_OUT)
         images, labels = train.batch(torch.cat([*fitting, held]))
         self.labels = labels.unique(return_inverse=True)[1].to(network.depth.device)
         self.held_out = torch.arange(len(labels), device=self.labels.device) >= len(labels) - len(held)
@@ -38,9 +43,7 @@ class LayerInputs:
     """What one layer of one bank sees, for the listed stacks, with the descriptors of the layers before it."""
 
     @torch.no_grad()
-    def __init__(
-        self, sample: TextureSample, network: TextureNetwork, bank: int, layer: int, stacks: list[int]
-    ) -> None:
+    def __init__(self, sample: TextureSample, network: StackNetwork, bank: int, layer: int, stacks: list[int]) -> None:
         self.sample, self.network, self.bank, self.layer, self.stacks = sample, network, bank, layer, stacks
         self.autoencoder = network.layers[bank][layer]
         self.maps = sample.views  # the first layer's inputs are copies of these, made when they are needed

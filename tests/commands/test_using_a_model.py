@@ -100,7 +100,7 @@ def test_the_page_is_self_contained_and_names_stay_text(folder_run):
     assert "&lt;b&gt;$" in page
     assert "<b>$" not in page
     assert f"{results(folder_run)['test_accuracy']:.1%}" in page
-    assert ("Depth and separability" if "layers" in results(folder_run) else "How the filters moved") in page
+    assert ("Fisher layers" if "layers" in results(folder_run) else "How the filters moved") in page
 
 
 def test_inspecting_a_config_lists_the_swaps_and_reads_no_data():

@@ -17,6 +17,19 @@ def samples(seed, gap=1.0):
 
 
 @given(seeds)
+def test_discriminants_are_each_classs_best_generalised_eigenvectors_in_turn(seed):
+    z, labels = samples(seed)
+    moments = torch.stack([z[labels == c].T.cov() for c in range(3)])
+    directions, ratios = fisher.discriminants(moments, 6, shrinkage=0.1)
+    pooled = moments.mean(0).numpy()
+    solved = [linalg.eigh(own.numpy() - pooled, pooled + 0.1 * np.eye(5)) for own in moments]
+    solved.sort(key=lambda pair: -pair[0][-1])
+    np.testing.assert_allclose(ratios, [values[-rank] for rank in (1, 2) for values, _ in solved], atol=1e-9)
+    expected = np.stack([vectors[:, -rank] for rank in (1, 2) for _, vectors in solved], 1)
+    np.testing.assert_allclose(directions, expected * np.sign((directions.numpy() * expected).sum(0)), atol=1e-6)
+
+
+@given(seeds)
 def test_scatters_add_up_to_the_covariance_with_unequal_classes(seed):
     z, labels = samples(seed)
     np.testing.assert_allclose(sum(fisher.scatters(z, labels)), np.cov(z.T, bias=True), atol=1e-12)

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,11 @@ from PIL import Image
 from fracsrf_pl.models.checkpoints import load_network
 from fracsrf_pl.models.textures import kernel_ridge
 from fracsrf_pl.models.textures.kernel_ridge import KernelRidge
-from tests.running import assert_same_weights, cli, into, last, results
+from tests.running import ROOT, assert_same_weights, cli, into, last, results, saved
 from tests.samples import write_textures
 
-FIT = "fit", "--config=textures", "--model.steps=12", "--trainer.accelerator=cpu"
+BOTH = pytest.mark.parametrize("design", ["--model.design=joint", "--model.design=stacks"])
+FIT = "fit", "--config=textures", "--model.design=stacks", "--model.steps=12", "--trainer.accelerator=cpu"
 
 
 def clusters(images, views=2, gap=1.0):
@@ -33,7 +35,7 @@ def test_kernel_ridge_is_the_direct_solution_with_the_ridge_that_leaving_images_
     def left_out_error(ridge):
         return sum((predicted(ridge, torch.arange(60) // 2 != i) - targets)[2 * i].square().sum() for i in range(30))
 
-    assert model.ridge == min(kernel_ridge._RIDGES, key=left_out_error)
+    assert model.ridge == min(model.ridges, key=left_out_error)
     expected = predicted(model.ridge, torch.ones(60, dtype=torch.bool))
     torch.testing.assert_close(model.regress(features.flatten(0, 1)), expected, atol=1e-3, rtol=0)
 
@@ -85,6 +87,19 @@ def test_resumed_and_several_rank_runs_match_an_unbroken_one():
         assert_same_weights("whole", f"ranks{ranks}")
 
 
+def test_runs_from_before_there_were_two_designs_open_resume_and_export():
+    shutil.copytree(ROOT / "tests/stored/format4-stacks", ".", dirs_exist_ok=True)
+    expected, flags = torch.load("finished/expected.pt"), Path("flags.txt").read_text().split()
+    scores = load_network(last("finished"))(expected["images"])
+    torch.testing.assert_close(scores, expected["scores"], atol=1e-3, rtol=1e-3)
+    assert "already finished" in cli("fit", *flags, into("finished")).ok().out
+    cli("export", "--ckpt_path", last("finished"), "--output=model.pt2").ok()
+    (folder,) = Path("runs").iterdir()
+    assert f"Resuming at step 11 in {folder}" in cli("fit", *flags).ok().out
+    torch.testing.assert_close(load_network(last(folder))(expected["images"]), scores, atol=0.05, rtol=0)
+    assert saved(folder)["state_dict"].keys() == saved("finished")["state_dict"].keys()
+
+
 def write_flat(colors, side=24, count=5):
     for name, color in colors.items():
         Path("data", name).mkdir(parents=True, exist_ok=True)
@@ -92,40 +107,44 @@ def write_flat(colors, side=24, count=5):
             Image.new("RGB", (side, side), color).save(f"data/{name}/{number}.png")
 
 
+@BOTH
 @pytest.mark.parametrize(("second", "accuracy"), [((200, 200, 200), 1), ((90, 90, 90), 0.5)])
-def test_constant_images_are_told_apart_by_tone_or_else_get_even_odds(second, accuracy):
+def test_constant_images_are_told_apart_by_tone_or_else_get_even_odds(design, second, accuracy):
     write_flat({"a": (90, 90, 90), "b": second})
-    cli(*FIT, into("run")).ok()
+    cli(*FIT, design, into("run")).ok()
     assert results("run")["test_accuracy"] == accuracy
     assert results("run")["test_loss"] < np.log(2) + 1e-3
 
 
-def test_a_pattern_that_is_only_in_the_colours_is_seen():
+@BOTH
+def test_a_pattern_that_is_only_in_the_colours_is_seen(design):
     for name, axes in (("across", (0, 1, 2)), ("down", (1, 0, 2))):
         Path("data", name).mkdir(parents=True)
         for number in range(10):
             wave = 40 * np.sin(0.6 * np.arange(48) + number)[None, :, None] * np.array([1, -0.299 / 0.587, 0])
             pixels = 128 + wave.transpose(axes) + np.random.default_rng(number).normal(0, 15, (48, 48, 1))
             Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(f"data/{name}/{number}.png")
-    cli(*FIT, "--data.per_class=5", into("run")).ok()
+    cli(*FIT, design, "--data.per_class=5", into("run")).ok()
     assert results("run")["test_accuracy"] == 1
 
 
-def test_classes_of_one_image_train():
+@BOTH
+def test_classes_of_one_image_train(design):
     write_textures(Path("data"))
-    cli(*FIT, "--data.per_class=1", into("one")).ok()
+    cli(*FIT, design, "--data.per_class=1", into("one")).ok()
     assert results("one")["test_accuracy"] > 0.9
     write_textures(Path("data"), names=["lone"], count=1)
-    cli(*FIT, into("mixed")).ok()
+    cli(*FIT, design, into("mixed")).ok()
     assert results("mixed")["train_samples"] == 25
 
 
-def test_one_class_and_tiny_images_are_refused_and_the_smallest_allowed_work():
+@BOTH
+def test_one_class_and_tiny_images_are_refused_and_the_smallest_allowed_work(design):
     write_flat({"a": "red"}, side=7)
-    cli(*FIT).failed("only the class 'a'")
+    cli(*FIT, design).failed("only the class 'a'")
     write_flat({"b": "blue"}, side=7)
-    cli(*FIT).failed("7×7 are too small")
+    cli(*FIT, design).failed("7×7 are too small")
     assert not Path("runs").exists()
     write_flat({"a": "red", "b": "blue"}, side=8)
-    cli(*FIT, into("run")).ok()
+    cli(*FIT, design, into("run")).ok()
     assert results("run")["test_accuracy"] == 1
