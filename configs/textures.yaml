@@ -1,4 +1,4 @@
-# Stacked Fisher autoencoders on your own textures: give --data.root.
+# Filters learned by Fisher's criterion, on your own textures: give --data.root.
 method: fisher
 dataset: folder
 data:

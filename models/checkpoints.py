@@ -71,11 +71,14 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
     return checkpoint
 
 
+def model_settings(checkpoint: Checkpoint) -> dict[str, Any]:
+    """Its model's keywords. Texture models were stacks before their design was a setting."""
+    return ({"design": "stacks"} if checkpoint[KEY]["method"] == "fisher" else {}) | checkpoint["hyper_parameters"]
+
+
 def network_from(checkpoint: Checkpoint, backbone: OwnBackbone | str | None = None) -> Network:
     settings_class, network_class = METHODS[checkpoint[KEY]["method"]]
-    settings = dict(checkpoint["hyper_parameters"])
-    if settings_class is TextureSettings:
-        settings.setdefault("design", "stacks")  # the only one, before it was a setting
+    settings = model_settings(checkpoint)
     stored = settings.get("backbone")
     if not is_own(stored) and backbone not in (None, stored):
         raise UserError(f"The checkpoint has model.backbone {stored}, which cannot become {backbone}.")

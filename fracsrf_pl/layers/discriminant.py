@@ -22,11 +22,8 @@ class SeparableDerivatives(nn.Module):
 
     def kernels(self, projection: Tensor) -> Tensor:
         """The filters that a (width, codes) projection makes of these, as (codes, channels, taps, taps)."""
-        return (
-            (projection.T[..., None, None] * self.u[:, :, None] * self.v[:, None])
-            .unflatten(1, (self.filters, -1))
-            .sum(1)
-        )
+        terms = projection.T[..., None, None] * self.u[:, :, None] * self.v[:, None]
+        return terms.unflatten(1, (self.filters, -1)).sum(1)
 
     def forward(self, x: Tensor) -> Tensor:
         x = nn.functional.pad(x.movedim(3, 1), (self.u.shape[1] // 2,) * 4, "replicate").movedim(1, 3)

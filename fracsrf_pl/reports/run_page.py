@@ -146,7 +146,7 @@ def _add_stacks(page: Page, network: StackNetwork) -> None:
 
 
 def _title(network: Network, settings: dict[str, Any]) -> str:
-    title = "Stacked Fisher autoencoders"
+    title = "Stacked Fisher autoencoders" if isinstance(network, StackNetwork) else "Fisher texture filters"
     if isinstance(network, CNN):
         kind = {"fracsrf": "FracSRF", "srf": "SRF", "conv": "Plain"}[network.settings.layer]
         title = f"{kind} {network.settings.backbone}"

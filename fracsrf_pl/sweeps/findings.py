@@ -74,7 +74,7 @@ def verdict(comparison: Comparison) -> list[str]:
 def _recipe(comparison: Comparison, candidate: Candidate) -> str:
     app, results = candidate.app, comparison.runs[candidate.name][0].results()
     if app.method == "fisher":
-        return f"{candidate.name}, stacked Fisher autoencoders with a kernel ridge classifier"
+        return f"{candidate.name}, texture filters learned by Fisher's criterion, with a kernel ridge classifier"
     model = app.config_init.model
     return (
         f"{candidate.name}, the network {model.backbone} with {_FILTERS[model.layer]}, trained from "

@@ -1,1 +1,1 @@
-"""Stacked Fisher autoencoders: the network, and the LightningModule that learns it."""
+"""The texture model: its two designs, how each is learned, and their classifiers."""

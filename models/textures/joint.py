@@ -16,7 +16,7 @@ from fracsrf_pl.spec import DataSpec
 
 POOLS = {"fine": 1, "medium": 2, "coarse": 4}
 _ANGLES, _ORDER, _MOST_COLORS = 4, 3, 6
-_BLOCK_WEIGHTS = (0.3, 1.0, 0.5, 0.6, 0.4)
+_BLOCK_WEIGHTS = (0.3, 1.0, 0.5, 0.6, 0.4)  # in the order of `_blocks`
 _TURNS = {1: (0, 0, 0, 0, 0), 2: (0, 1, 1, 0, 1), 8: (2, 5, 6, 3, 7)}  # for four zooms, then for the image as it is
 
 

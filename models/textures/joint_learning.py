@@ -13,7 +13,7 @@ from fracsrf_pl.seeds import generator
 from fracsrf_pl.views import view_of
 
 _JUDGED_IMAGES = 300
-_VALUES_PER_VIEW = 2**14
+_MOST_PLACES, _VALUES_PER_VIEW = 512, 2**14
 
 
 class JointLearner(Learner[JointNetwork]):
@@ -23,21 +23,18 @@ class JointLearner(Learner[JointNetwork]):
         super().__init__(module, network, epochs=1)
 
     def _symmetries(self, members: list[Tensor]) -> int:
-        chosen, describe = (
-            torch.cat([own[: _JUDGED_IMAGES // len(members)] for own in members]),
-            self.network.fixed_features,
-        )
+        describe = self.network.fixed_features
+        chosen = torch.cat([own[: _JUDGED_IMAGES // len(members)] for own in members])
         features = self.described(chosen, lambda x: torch.stack([describe(view_of(x, n)) for n in JUDGED_VIEWS], 1))
         return count_symmetries(features, self.train.labels[chosen].to(self.device))
 
     def _add_moments(self, totals: dict[str, Tensor], images: Tensor, random: torch.Generator) -> None:
-        """Add Σ [r, 1][r, 1]ᵀ over as many random places in each view, whatever its size."""
+        """Add Σ [r, 1][r, 1]ᵀ over random places. A small view gives as many as a large one."""
         for chunk in (chunk for view in self.network.views(images) for chunk in in_chunks(view)):
             for name, responses in self.network.layer_inputs(chunk).items():
                 rows = responses.flatten(0, 2)
-                places = torch.randint(
-                    len(rows), (len(chunk) * min(512, _VALUES_PER_VIEW // rows.shape[1]),), generator=random
-                )
+                count = len(chunk) * min(_MOST_PLACES, _VALUES_PER_VIEW // rows.shape[1])
+                places = torch.randint(len(rows), (count,), generator=random)
                 rows = nn.functional.pad(rows[places].double(), (0, 1), value=1)
                 totals[name] += rows.T @ rows
 
@@ -52,13 +49,11 @@ class JointLearner(Learner[JointNetwork]):
             name: torch.zeros(len(members), n, n, dtype=torch.float64, device=self.device) for name, n in sizes.items()
         }
         for number in range(self.trainer.global_rank, len(members), self.trainer.world_size):
-            own, random = (
-                {name: total[number] for name, total in totals.items()},
-                generator(self.seed, "places", number),
-            )
+            own = {name: total[number] for name, total in totals.items()}
+            random = generator(self.seed, "places", number)
             for indices in members[number].split(READ_AT_ONCE):
                 self._add_moments(own, self.read(indices), random)
         for name, total in totals.items():
             total = self.summed(total)
             network.layers[name].solve(total / total[:, -1:, -1:], self.settings.learn)
-            self.module.log(f"separability/{name}", network.layers[name].ratios.mean())
+            self.module.log(f"gain/{name}", network.layers[name].ratios.mean())

@@ -103,7 +103,7 @@ class StackLearner(Learner[StackNetwork]):
         network.set_depth(network.depth + keep)
         self.inputs, self.best = None, {}
         if layer + 1 == self.epochs:
-            del self._sample
+            vars(self).pop("_sample", None)  # to make room for the classifier
         for bank, depths, scores in zip(network.banks, network.depths, network.separability, strict=True):
             for stack, depth in enumerate(depths):
                 self.module.log(f"depth/{bank.name}_{stack}", float(depth))
