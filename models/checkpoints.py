@@ -24,7 +24,7 @@ def texture_network(spec: DataSpec, settings: TextureSettings) -> TextureNetwork
     return (JointNetwork if settings.design == "joint" else StackNetwork)(spec, settings)
 
 
-FORMAT = 4
+FORMAT = 5
 KEY = "fracsrf_pl"  # our part of Lightning's dictionary
 METHODS: dict[str, tuple[type, Any]] = {"cnn": (CNNSettings, CNN), "fisher": (TextureSettings, texture_network)}
 

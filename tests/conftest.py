@@ -39,6 +39,6 @@ def textures(tmp_path_factory):
 def folder_run(request, tmp_path_factory, textures):
     """A finished run of each method on a folder whose class names would trip a spreadsheet, a page or a plot."""
     folder = tmp_path_factory.mktemp(request.param) / "run"
-    short = ["--model.steps=8"] if request.param == "textures" else ["--data.batch_size=4", "--trainer.max_epochs=2"]
+    short = [] if request.param == "textures" else ["--data.batch_size=4", "--trainer.max_epochs=2"]
     cli("fit", "--config", request.param, "--data.root", textures, *short, into(folder)).ok()
     return folder

@@ -24,8 +24,7 @@ def probabilities(path):
 
 @pytest.mark.parametrize("config", ["folder", "textures"])
 def test_a_model_learns_on_a_gpu_and_scores_the_same_without_one(config, textures):
-    short = "--model.steps=8" if config == "textures" else "--trainer.max_epochs=10"
-    cli("fit", "--config", config, "--data.root", textures, short, into("run")).ok()
+    cli("fit", "--config", config, "--data.root", textures, "--trainer.max_epochs=10", into("run")).ok()
     assert results("run")["hardware"] == torch.cuda.get_device_name()
     assert results("run")["test_accuracy"] > 0.8
     predict = "predict", "--ckpt_path", last("run"), "--input", textures, "--probabilities"

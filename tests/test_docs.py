@@ -36,7 +36,7 @@ def test_the_tutorial(capsys):
 
 def test_the_texture_example():
     write_textures(Path("data/KTH_TIPS"), names=("cotton", "linen"), count=44, side=16)
-    cli(*shlex.split(blocks("textures.md", "sh")[0])[1:], "--model.steps=4").ok()
+    cli(*shlex.split(blocks("textures.md", "sh")[0])[1:]).ok()
     exec(blocks("textures.md", "python")[0], names := {})
     assert names["features"].shape[0] == 8
 

@@ -40,6 +40,7 @@ class TextureClassifier(ScoredModule):
         if spec.get("views", 1) > 1:
             raise UserError("data.views does not apply to the texture model. Leave it at 1.")
         super().__init__(texture_network(spec, TextureSettings(**settings)))
+        self.settings.refuse_unused()
         self.learner: Learner = _LEARNERS[self.settings.design](self, self.network)
         self.own_steps, self.epochs = self.learner.steps, self.learner.epochs
 

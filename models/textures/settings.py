@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from fracsrf_pl.errors import UserError
 from fracsrf_pl.settings import COUNT, NOT_NEGATIVE, POSITIVE, Role, check_ranges, setting
 
 MAX_DEPTH = 3
@@ -31,3 +32,9 @@ class TextureSettings:
 
     def __post_init__(self) -> None:
         check_ranges(self, "model.")
+
+    def refuse_unused(self) -> None:
+        """Not on construction, since a stored run's flags are read before its design is known."""
+        for name in ("growth", "steps", "lr") if self.design == "joint" else ():
+            if getattr(self, name) != getattr(TextureSettings, name):
+                raise UserError(f"model.{name} applies to --model.design stacks alone. Add that, or leave it unset.")

@@ -25,7 +25,7 @@ def table():
 def test_it_says_plainly_when_the_first_candidate_loses_and_its_last_line_trains_the_winner():
     write_textures(Path("data"), names=("<b>a", "=b|", "c"), count=21, side=16)
     Path("frozen.yaml").write_text("model: {lr: 1e-9, order_lr: 0}")
-    command = "compare", *QUICK, "--model.steps=4", "--candidates", "frozen.yaml", "textures", "pretrained.yaml"
+    command = "compare", *QUICK, "--model.max_depth=2", "--candidates", "frozen.yaml", "textures", "pretrained.yaml"
     Path("pretrained.yaml").write_text("model: {backbone: timm/resnet50t, pretrained: true}")  # it has no weights
     printed = cli(*command, "--figures=svg").ok().out
     assert "frozen loses to textures" in printed

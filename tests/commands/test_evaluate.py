@@ -96,9 +96,10 @@ def test_an_unfinished_run_of_format_3_on_a_folder_keeps_its_split_and_its_prepr
     assert results(folder)["test_loss"] == pytest.approx(results(".")["test_loss"], abs=1e-4)
 
 
-def test_a_run_folder_of_format_4_still_opens():
-    """It has groups, 16-bit channels, views and settings that were chosen from its images."""
-    shutil.copytree(STORED / "format4-groups", ".", dirs_exist_ok=True)
+@pytest.mark.parametrize("name", ["format4-groups", "format5-joint"])
+def test_a_run_folder_with_its_images_still_opens(name):
+    """The first has groups, 16-bit channels, views and settings that were chosen from its images."""
+    shutil.copytree(STORED / name, ".", dirs_exist_ok=True)
     expected = torch.load("run/expected.pt")
     torch.testing.assert_close(load_network(last("run"))(expected["images"]), expected["scores"], atol=1e-3, rtol=1e-3)
     cli("test", "--ckpt_path", last("run"), "--data.root=data", into("again")).ok()

@@ -91,7 +91,7 @@ def test_thirteen_dim_bands_work_in_every_command(config):
         Path("data", "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
         tifffile.imwrite(path := f"data/{'ab'[number % 2]}/{number}.tif", pixels, imagej=True, metadata={"axes": "CYX"})
         images[path] = pixels
-    short = ["--model.steps=4"] if config == "textures" else ["--model.stride=3", "--trainer.max_epochs=4"]
+    short = [] if config == "textures" else ["--model.stride=3", "--trainer.max_epochs=4"]
     assert "13 channels, uint16" in cli("fit", "--config", config, *short, into("run")).ok().out
     assert results("run")["test_accuracy"] == 1
     cli("predict", "--ckpt_path", last("run"), "--input=data", "--output=p.csv", "--probabilities").ok()

@@ -12,8 +12,9 @@ from fracsrf_pl.models.textures.kernel_ridge import KernelRidge
 from tests.running import ROOT, assert_same_weights, cli, into, last, results, saved
 from tests.samples import write_textures
 
-BOTH = pytest.mark.parametrize("design", ["--model.design=joint", "--model.design=stacks"])
-FIT = "fit", "--config=textures", "--model.design=stacks", "--model.steps=12", "--trainer.accelerator=cpu"
+JOINT = "fit", "--config=textures", "--trainer.accelerator=cpu"
+FIT = *JOINT, "--model.design=stacks", "--model.steps=12"
+BOTH = pytest.mark.parametrize("fit", [JOINT, FIT], ids=["joint", "stacks"])
 
 
 def clusters(images, views=2, gap=1.0):
@@ -87,6 +88,12 @@ def test_resumed_and_several_rank_runs_match_an_unbroken_one():
         assert_same_weights("whole", f"ranks{ranks}")
 
 
+@pytest.mark.parametrize("flag", ["--model.steps=8", "--model.lr=0.1", "--model.growth=0"])
+def test_a_setting_of_the_stacks_is_refused_where_it_would_do_nothing(flag, textures):
+    cli(*JOINT, "--data.root", textures, flag, into("run")).failed("--model.design stacks")
+    assert not Path("run/run.json").exists()
+
+
 def test_runs_from_before_there_were_two_designs_open_resume_and_export():
     shutil.copytree(ROOT / "tests/stored/format4-stacks", ".", dirs_exist_ok=True)
     expected, flags = torch.load("finished/expected.pt"), Path("flags.txt").read_text().split()
@@ -110,42 +117,42 @@ def write_flat(colors, side=24, count=5):
 
 @BOTH
 @pytest.mark.parametrize(("second", "accuracy"), [((200, 200, 200), 1), ((90, 90, 90), 0.5)])
-def test_constant_images_are_told_apart_by_tone_or_else_get_even_odds(design, second, accuracy):
+def test_constant_images_are_told_apart_by_tone_or_else_get_even_odds(fit, second, accuracy):
     write_flat({"a": (90, 90, 90), "b": second})
-    cli(*FIT, design, into("run")).ok()
+    cli(*fit, into("run")).ok()
     assert results("run")["test_accuracy"] == accuracy
     assert results("run")["test_loss"] < np.log(2) + 1e-3
 
 
 @BOTH
-def test_a_pattern_that_is_only_in_the_colours_is_seen(design):
+def test_a_pattern_that_is_only_in_the_colours_is_seen(fit):
     for name, axes in (("across", (0, 1, 2)), ("down", (1, 0, 2))):
         Path("data", name).mkdir(parents=True)
         for number in range(10):
             wave = 40 * np.sin(0.6 * np.arange(48) + number)[None, :, None] * np.array([1, -0.299 / 0.587, 0])
             pixels = 128 + wave.transpose(axes) + np.random.default_rng(number).normal(0, 15, (48, 48, 1))
             Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(f"data/{name}/{number}.png")
-    cli(*FIT, design, "--data.per_class=5", into("run")).ok()
+    cli(*fit, "--data.per_class=5", into("run")).ok()
     assert results("run")["test_accuracy"] == 1
 
 
 @BOTH
-def test_classes_of_one_image_train(design):
+def test_classes_of_one_image_train(fit):
     write_textures(Path("data"))
-    cli(*FIT, design, "--data.per_class=1", into("one")).ok()
+    cli(*fit, "--data.per_class=1", into("one")).ok()
     assert results("one")["test_accuracy"] > 0.9
     write_textures(Path("data"), names=["lone"], count=1)
-    cli(*FIT, design, into("mixed")).ok()
+    cli(*fit, into("mixed")).ok()
     assert results("mixed")["train_samples"] == 25
 
 
 @BOTH
-def test_one_class_and_tiny_images_are_refused_and_the_smallest_allowed_work(design):
+def test_one_class_and_tiny_images_are_refused_and_the_smallest_allowed_work(fit):
     write_flat({"a": "red"}, side=7)
-    cli(*FIT, design).failed("only the class 'a'")
+    cli(*fit).failed("only the class 'a'")
     write_flat({"b": "blue"}, side=7)
-    cli(*FIT, design).failed("7×7 are too small")
+    cli(*fit).failed("7×7 are too small")
     assert not Path("runs").exists()
     write_flat({"a": "red", "b": "blue"}, side=8)
-    cli(*FIT, design, into("run")).ok()
+    cli(*fit, into("run")).ok()
     assert results("run")["test_accuracy"] == 1

@@ -1,0 +1,96 @@
+# pytorch_lightning==2.6.6
+seed_everything: 0
+method: fisher
+dataset: folder
+ckpt_path: null
+test: true
+save_seconds: 300.0
+model:
+  design: joint
+  max_depth: 3
+  learn: true
+  zooms:
+  - 0.5
+  - 0.71
+  - 1.41
+  - 2.0
+  balance: weights
+  growth: 1.1
+  steps: 60
+  lr: 0.03
+data:
+  fraction: 1.0
+  per_class: null
+  val_fraction: 0.0
+  test_fraction: 0.2
+  folds: null
+  fold: 0
+  seed: null
+  translate: 0.125
+  flip: true
+  zoom: 0.0
+  rotate: 0.0
+  color: 0.0
+  cutout: 0.0
+  stretch: 0.0
+  hue: 0.0
+  effects: 0.0
+  mixup: 0.0
+  cutmix: 0.0
+  taper: 0.0
+  root: data
+  batch_size: 128
+  repeats: null
+  views: 1
+  legacy: false
+  path_column: null
+  label_column: null
+  group_column: null
+  split_column: null
+  groups: auto
+  copies: auto
+  max_side: 256
+  keep_scale: true
+  memory_mb: 1000
+trainer:
+  accelerator: cpu
+  strategy: auto
+  devices: auto
+  num_nodes: 1
+  precision: null
+  logger: false
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: null
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: 0
+  log_every_n_steps: 10
+  enable_checkpointing: null
+  enable_progress_bar: null
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: true
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: run
+  enable_autolog_hparams: true
+  model_registry: null
