@@ -28,6 +28,7 @@ from fracsrf_pl.models.textures.kernel_ridge import KernelRidge
 from fracsrf_pl.models.textures.network import zoomed
 from fracsrf_pl.models.textures.settings import TextureSettings
 from fracsrf_pl.models.textures.stacks import StackNetwork
+from fracsrf_pl.scores import class_rates, macro_averages
 
 OURS: dict[str, dict[str, Any]] = {
     "learned": {},
@@ -148,8 +149,8 @@ def main() -> None:
                 data = split_of(args.root, per_class, seed)
                 (scores, seconds), labels = run(data), data.samples.labels[data.splits.test]
                 error = (scores - torch.eye(len(data.classes))[labels] + 1 / len(data.classes)).square().sum(1).mean()
-                right = labels.bincount((scores.argmax(1) == labels).double()) / labels.bincount()
-                rows.append([100 * right.mean(), 100 * error, seconds])
+                rates = class_rates(labels.numpy(), scores.argmax(1).numpy(), len(data.classes))
+                rows.append([100 * macro_averages(rates)["balanced_accuracy"], 100 * error, seconds])
             accuracy, errors, seconds = torch.tensor(rows).T.tolist()
             cells = spread(accuracy), spread(errors), f"{statistics.mean(seconds):.1f}"
             print(

@@ -130,6 +130,12 @@ def _near_pairs(marks: np.ndarray, level: _Level) -> np.ndarray:
 
 def copy_numbers(marks: np.ndarray) -> np.ndarray:
     """For each image, a number that it shares only with its copies."""
+    return _copy_numbers(marks.tobytes()).copy()
+
+
+@lru_cache(maxsize=1)  # every fold of a comparison has the same images
+def _copy_numbers(packed_marks: bytes) -> np.ndarray:
+    marks = np.frombuffer(packed_marks, MARK)
     rows = np.arange(len(marks))
     originals = np.where(marks["digest"] == 0, rows, first_alike(marks["digest"]))
     distinct = rows[(originals == rows) & marks["sketch"].any((1, 2))]

@@ -17,6 +17,7 @@ from fracsrf_pl.models.textures.network import TextureNetwork
 from fracsrf_pl.models.textures.settings import TextureSettings
 from fracsrf_pl.models.textures.stacks import StackNetwork
 from fracsrf_pl.own_code import import_own, is_own
+from fracsrf_pl.settings import declarations
 from fracsrf_pl.spec import DataSpec
 
 
@@ -72,8 +73,9 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
 
 
 def model_settings(checkpoint: Checkpoint) -> dict[str, Any]:
-    """Its model's keywords. Texture models were stacks before their design was a setting."""
-    return ({"design": "stacks"} if checkpoint[KEY]["method"] == "fisher" else {}) | checkpoint["hyper_parameters"]
+    """Its model's keywords. A setting that is newer than the checkpoint has the value that describes those runs."""
+    declared = declarations(METHODS[checkpoint[KEY]["method"]][0])
+    return {name: each.before for name, each in declared.items()} | checkpoint["hyper_parameters"]
 
 
 def network_from(checkpoint: Checkpoint, backbone: OwnBackbone | str | None = None) -> Network:

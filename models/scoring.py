@@ -1,7 +1,7 @@
 """What the LightningModules share: a network, and how it is scored."""
 
 from dataclasses import asdict
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from pytorch_lightning import LightningModule
@@ -10,7 +10,8 @@ from torchmetrics.functional.classification import multiclass_confusion_matrix
 
 from fracsrf_pl.errors import RunError
 from fracsrf_pl.hardware import in_full_precision
-from fracsrf_pl.models.checkpoints import FORMAT, KEY
+from fracsrf_pl.lightning_internals import outline_of_checkpoint
+from fracsrf_pl.models.checkpoints import FORMAT, KEY, model_settings
 from fracsrf_pl.models.loaders import images_and_labels, images_for_this_rank
 from fracsrf_pl.scores import class_rates, macro_averages
 from fracsrf_pl.spec import DataSpec, LabelledImages
@@ -37,6 +38,13 @@ class ScoredModule(LightningModule):
         self.confusions: dict[str, Tensor] = {}  # and their (true class, predicted class) counts
         self._batches: list[tuple[tuple[int, int, int], Tensor, Tensor]] = []
         self._counts: dict[int, int] = {}  # of the images that each loader has given
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: Any, *arguments: Any, **options: Any) -> Self:
+        """Lightning's own would give today's default to a setting that is newer than the checkpoint."""
+        outline = outline_of_checkpoint(checkpoint_path, options.get("weights_only"))
+        newer = {k: v for k, v in model_settings(outline).items() if k not in outline["hyper_parameters"]}
+        return super().load_from_checkpoint(checkpoint_path, *arguments, **newer | options)
 
     def _record_settings(self) -> None:
         self.save_hyperparameters({"spec": dict(self.spec), **asdict(self.settings)}, logger=False)

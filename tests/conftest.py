@@ -9,7 +9,7 @@ import torch
 from hypothesis import settings
 
 from fracsrf_pl.allocator import spare_full_collections
-from tests.running import TINY, cli, into
+from tests.running import METHODS, TINY, cli, into
 from tests.samples import write_textures
 
 spare_full_collections()
@@ -35,10 +35,10 @@ def textures(tmp_path_factory):
     return write_textures(tmp_path_factory.mktemp("textures"), names=("=1+1", "<b>$\\x$", "é grain"), count=12)
 
 
-@pytest.fixture(scope="session", params=["folder", "textures"])
+@pytest.fixture(scope="session", params=list(METHODS))
 def folder_run(request, tmp_path_factory, textures):
     """A finished run of each method on a folder whose class names would trip a spreadsheet, a page or a plot."""
     folder = tmp_path_factory.mktemp(request.param) / "run"
-    short = [] if request.param == "textures" else ["--data.batch_size=4", "--trainer.max_epochs=2"]
-    cli("fit", "--config", request.param, "--data.root", textures, *short, into(folder)).ok()
+    short = ["--data.batch_size=4", "--trainer.max_epochs=2"] if request.param == "cnn" else []
+    cli("fit", *METHODS[request.param], "--data.root", textures, *short, into(folder)).ok()
     return folder

@@ -33,6 +33,11 @@ TINY = [
     "--trainer.precision=32-true",
     "--trainer.accelerator=cpu",
 ]
+METHODS = {
+    "cnn": ["--config=folder"],
+    "joint": ["--config=textures"],
+    "stacks": ["--config=textures", "--model.design=stacks", "--model.steps=8"],
+}
 
 os.environ["PYTHONPATH"] = str(ROOT)  # where the server that forks them finds tests.warm
 _context = multiprocessing.get_context("forkserver")

@@ -29,13 +29,11 @@ def _count(module: nn.Module) -> int:
 
 
 def _size_cards(network: Network) -> dict[str, str]:
-    if isinstance(network, StackNetwork):
-        most = sum(STACKS * bank.depth for bank in network.banks)
-        return {
-            f"layers kept, {int(network.learned.sum())} with learned filters": f"{int(network.depth.sum())} of {most}"
-        }
     if isinstance(network, TextureNetwork):
         summary = network.summary()
+        if isinstance(network, StackNetwork):
+            most = sum(STACKS * bank.depth for bank in network.banks)
+            return {f"layers kept, {summary['learned_layers']} with learned filters": f"{summary['layers']} of {most}"}
         return {f"parameters, in {summary['layers']} Fisher layers": f"{summary['parameters']:,}"}
     share = f", {_count(network) / network.plain_counts['']:.0%} of the plain network's"
     return {"parameters" + share * bool(structured_layers(network)): f"{_count(network):,}"}

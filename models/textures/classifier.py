@@ -1,6 +1,6 @@
 """The LightningModule for the texture networks."""
 
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from fracsrf_pl.errors import UserError
 from fracsrf_pl.hardware import in_full_precision
-from fracsrf_pl.models.checkpoints import KEY, model_settings, read_checkpoint, texture_network
+from fracsrf_pl.models.checkpoints import KEY, texture_network
 from fracsrf_pl.models.scoring import ScoredModule
 from fracsrf_pl.models.textures.joint_learning import JointLearner
 from fracsrf_pl.models.textures.learning import Learner
@@ -43,12 +43,6 @@ class TextureClassifier(ScoredModule):
         self.settings.refuse_unused()
         self.learner: Learner = _LEARNERS[self.settings.design](self, self.network)
         self.own_steps, self.epochs = self.learner.steps, self.learner.epochs
-
-    @classmethod
-    def load_from_checkpoint(cls, checkpoint_path: Any, *arguments: Any, **options: Any) -> Self:
-        """Lightning's own would give a checkpoint that names no design the default one."""
-        design = model_settings(read_checkpoint(checkpoint_path))["design"]
-        return super().load_from_checkpoint(checkpoint_path, *arguments, **{"design": design, **options})
 
     def trainer_options(self, max_epochs: int | None, max_steps: int) -> dict[str, Any]:
         epochs = min(max_epochs, self.epochs) if max_epochs and max_epochs > 0 else self.epochs

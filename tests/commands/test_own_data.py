@@ -11,7 +11,7 @@ import tifffile
 from PIL import Image, ImageOps
 from sklearn import metrics
 
-from tests.running import cli, into, last, results
+from tests.running import METHODS, cli, into, last, results
 from tests.samples import write_noise, write_textures
 
 QUICK = "--config=folder_nin", "--model.backbone=two_layer", "--model.layer=conv", "--trainer.max_epochs=1"
@@ -81,8 +81,8 @@ def test_an_external_set_is_scored_whole_with_its_classes_matched_by_name(traine
     cli(*command).failed("no class wool")
 
 
-@pytest.mark.parametrize("config", ["folder", "textures"])
-def test_thirteen_dim_bands_work_in_every_command(config):
+@pytest.mark.parametrize("method", METHODS)
+def test_thirteen_dim_bands_work_in_every_command(method):
     """The class is the brightness of the last band, a few counts out of 65,535."""
     random, images = np.random.default_rng(0), {}
     for number in range(40):
@@ -91,8 +91,8 @@ def test_thirteen_dim_bands_work_in_every_command(config):
         Path("data", "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
         tifffile.imwrite(path := f"data/{'ab'[number % 2]}/{number}.tif", pixels, imagej=True, metadata={"axes": "CYX"})
         images[path] = pixels
-    short = [] if config == "textures" else ["--model.stride=3", "--trainer.max_epochs=4"]
-    assert "13 channels, uint16" in cli("fit", "--config", config, *short, into("run")).ok().out
+    short = ["--model.stride=3", "--trainer.max_epochs=4"] if method == "cnn" else []
+    assert "13 channels, uint16" in cli("fit", *METHODS[method], *short, into("run")).ok().out
     assert results("run")["test_accuracy"] == 1
     cli("predict", "--ckpt_path", last("run"), "--input=data", "--output=p.csv", "--probabilities").ok()
     cli("inspect", "--ckpt_path", last("run"), "--output=page.html").ok()

@@ -14,7 +14,7 @@ from fracsrf_pl.datamodules import read_image
 from fracsrf_pl.errors import RunError
 from fracsrf_pl.models import exporting
 from fracsrf_pl.models.checkpoints import load_network
-from tests.running import cli, last, results
+from tests.running import cli, last, results, saved
 
 LOAD_ALONE = """
 import json, sys, torch
@@ -100,7 +100,8 @@ def test_the_page_is_self_contained_and_names_stay_text(folder_run):
     assert "&lt;b&gt;$" in page
     assert "<b>$" not in page
     assert f"{results(folder_run)['test_accuracy']:.1%}" in page
-    assert ("Fisher layers" if "layers" in results(folder_run) else "How the filters moved") in page
+    own = {None: "How the filters moved", "joint": "Fisher layers", "stacks": "Depth and separability"}
+    assert own[saved(folder_run)["hyper_parameters"].get("design")] in page
 
 
 def test_inspecting_a_config_lists_the_swaps_and_reads_no_data():

@@ -10,6 +10,7 @@ from fracsrf_pl.layers import structured, structured_layers
 from fracsrf_pl.models.classifier import ImageClassifier
 from fracsrf_pl.models.cnn_settings import CNNSettings
 from fracsrf_pl.models.optimization import build_optimizer, rate_factor
+from tests.running import ROOT, last
 
 SPEC = {"classes": list("0123456789"), "channels": 3, "height": 32, "width": 32, "scale": None}
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
@@ -146,3 +147,9 @@ def test_two_layers_learn_from_the_papers_start_with_the_linear_head():
         return trainer.test(model, data, verbose=False)[0]["test_accuracy"]
 
     assert accuracy("linear") > max(0.6, accuracy("average") + 0.2)
+
+
+def test_a_checkpoint_from_before_a_setting_keeps_the_behaviour_that_it_had():
+    path = last(ROOT / "tests/stored/format2-muon")
+    assert ImageClassifier.load_from_checkpoint(path).settings.balance == "none"
+    assert ImageClassifier.load_from_checkpoint(path, balance="weights").settings.balance == "weights"

@@ -99,7 +99,9 @@ def test_runs_from_before_there_were_two_designs_open_resume_and_export():
     expected, flags = torch.load("finished/expected.pt"), Path("flags.txt").read_text().split()
     scores = load_network(last("finished"))(expected["images"])
     torch.testing.assert_close(scores, expected["scores"], atol=1e-3, rtol=1e-3)
-    assert TextureClassifier.load_from_checkpoint(last("finished"))(expected["images"]).equal(scores)
+    with last("finished").open("rb") as stream:
+        for source in (last("finished"), stream):
+            assert TextureClassifier.load_from_checkpoint(source)(expected["images"]).equal(scores)
     assert "already finished" in cli("fit", *flags, into("finished")).ok().out
     cli("export", "--ckpt_path", last("finished"), "--output=model.pt2").ok()
     (folder,) = Path("runs").iterdir()
