@@ -11,7 +11,7 @@ from torchmetrics.functional.classification import multiclass_confusion_matrix
 from fracsrf_pl.errors import RunError
 from fracsrf_pl.hardware import in_full_precision
 from fracsrf_pl.lightning_internals import outline_of_checkpoint
-from fracsrf_pl.models.checkpoints import FORMAT, KEY, model_settings
+from fracsrf_pl.models.checkpoints import FORMAT, KEY, check_format, model_settings
 from fracsrf_pl.models.loaders import images_and_labels, images_for_this_rank
 from fracsrf_pl.scores import class_rates, macro_averages
 from fracsrf_pl.spec import DataSpec, LabelledImages
@@ -43,6 +43,7 @@ class ScoredModule(LightningModule):
     def load_from_checkpoint(cls, checkpoint_path: Any, *arguments: Any, **options: Any) -> Self:
         """Lightning's own would give today's default to a setting that is newer than the checkpoint."""
         outline = outline_of_checkpoint(checkpoint_path, options.get("weights_only"))
+        check_format(outline[KEY]["format"], checkpoint_path)
         newer = {k: v for k, v in model_settings(outline).items() if k not in outline["hyper_parameters"]}
         return super().load_from_checkpoint(checkpoint_path, *arguments, **newer | options)
 

@@ -6,11 +6,14 @@ import torch
 from pytorch_lightning import Trainer
 
 from fracsrf_pl.datamodules.sources.sinusoids import Sinusoids
+from fracsrf_pl.errors import UserError
 from fracsrf_pl.layers import structured, structured_layers
+from fracsrf_pl.models.checkpoints import FORMAT, KEY
 from fracsrf_pl.models.classifier import ImageClassifier
 from fracsrf_pl.models.cnn_settings import CNNSettings
 from fracsrf_pl.models.optimization import build_optimizer, rate_factor
-from tests.running import ROOT, last
+from fracsrf_pl.models.textures.classifier import TextureClassifier
+from tests.running import ROOT, last, saved
 
 SPEC = {"classes": list("0123456789"), "channels": 3, "height": 32, "width": 32, "scale": None}
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
@@ -153,3 +156,12 @@ def test_a_checkpoint_from_before_a_setting_keeps_the_behaviour_that_it_had():
     path = last(ROOT / "tests/stored/format2-muon")
     assert ImageClassifier.load_from_checkpoint(path).settings.balance == "none"
     assert ImageClassifier.load_from_checkpoint(path, balance="weights").settings.balance == "weights"
+
+
+@pytest.mark.parametrize(("kind", "run"), [(ImageClassifier, "format2-muon"), (TextureClassifier, "format1-fisher")])
+def test_a_checkpoint_from_a_later_release_is_refused(kind, run):
+    checkpoint = saved(ROOT / "tests/stored" / run)
+    checkpoint[KEY]["format"] = FORMAT + 1
+    torch.save(checkpoint, "later.ckpt")
+    with pytest.raises(UserError, match="Upgrade"):
+        kind.load_from_checkpoint("later.ckpt")
