@@ -51,6 +51,9 @@ def _main(arguments, directory, environment, out, err):
     sys.path.insert(0, environment["PYTHONPATH"])
     for descriptor, path in ((1, out), (2, err)):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
+    if "FORK_RUNS" in environment:
+        fork = multiprocessing.get_context("fork")
+        multiprocessing.get_context = lambda _: fork
     sys.argv[1:] = arguments
     runpy.run_module("fracsrf_pl", run_name="__main__", alter_sys=True)
 
@@ -92,6 +95,11 @@ class Started:
 
 def cli(*arguments, **environment):
     return Started(*arguments, **environment).wait()
+
+
+def cli_forking_its_runs(*arguments):
+    """For a sweep whose processes are not what is tested, which then need not import torch again in a server."""
+    return cli(*arguments, FORK_RUNS=1)
 
 
 def wait_for(condition, seconds=120):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.running import ROOT, cli
+from tests.running import ROOT, cli, cli_forking_its_runs
 from tests.samples import write_textures
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -27,7 +27,7 @@ def test_the_tutorial(capsys):
     for command in blocks("tutorial.md", "sh"):
         program, *arguments = shlex.split(command)
         assert program == "fracsrf"
-        cli(*arguments, *extra.get(arguments[0], [])).ok()
+        cli_forking_its_runs(*arguments, *extra.get(arguments[0], [])).ok()
     (example,) = blocks("tutorial.md", "python")
     exec(example, {})
     assert capsys.readouterr().out == "Forest\n"

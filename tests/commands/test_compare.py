@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from sklearn import metrics
 
-from tests.running import cli, results
+from tests.running import cli, cli_forking_its_runs, results
 from tests.samples import write_noise, write_textures
 
 QUICK = "--data.root=data", "--output=out", "--folds=3", "--model.backbone=two_layer", "--trainer.max_epochs=1"
@@ -27,7 +27,7 @@ def test_it_says_plainly_when_the_first_candidate_loses_and_its_last_line_trains
     Path("frozen.yaml").write_text("model: {lr: 1e-9, order_lr: 0}")
     command = "compare", *QUICK, "--model.max_depth=2", "--candidates", "frozen.yaml", "textures", "pretrained.yaml"
     Path("pretrained.yaml").write_text("model: {backbone: timm/resnet50t, pretrained: true}")  # it has no weights
-    printed = cli(*command, "--figures=svg").ok().out
+    printed = cli_forking_its_runs(*command, "--figures=svg").ok().out
     assert "frozen loses to textures" in printed
     assert re.search(r"pretrained .* not run", printed)
     found = table()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.running import ROOT, Started, cli, last, results, wait_for
+from tests.running import ROOT, Started, cli, cli_forking_its_runs, last, results, wait_for
 from tests.samples import write_cifar, write_stl10
 
 SWEEP = """
@@ -32,7 +32,7 @@ def test_a_sweep_survives_failures_skips_finished_runs_and_resumes_broken_ones()
     command = "sweep", "--config=grid.yaml", "--output=out"
     assert "8 runs, 8 to run" in cli(*command, "--list").ok().out
     assert not Path("out").exists()
-    cli(*command).failed("4 of 8", status=1)
+    cli_forking_its_runs(*command).failed("4 of 8", status=1)
     assert [row["status"] for row in rows("out")] == ["finished", "failed"] * 4
     folders = [Path(f"out/runs/layer=fracsrf,per_class=5/seed{seed}") for seed in (0, 1)]
     scores = [100 * results(folder)["test_accuracy"] for folder in folders]
@@ -41,7 +41,7 @@ def test_a_sweep_survives_failures_skips_finished_runs_and_resumes_broken_ones()
     written = last(folders[0]).stat().st_mtime_ns
     (folders[1] / "results.json").unlink()
     Path("grid.yaml").write_text(SWEEP.replace("[5, 99]", "[5]"))
-    assert cli(*command).ok().out.count("4 runs, 3 already finished") == 1
+    assert cli_forking_its_runs(*command).ok().out.count("4 runs, 3 already finished") == 1
     assert last(folders[0]).stat().st_mtime_ns == written
     assert "Resuming" in Path("out/logs/layer=fracsrf,per_class=5,seed=1.log").read_text()
 
@@ -58,7 +58,7 @@ def test_editing_a_sweep_never_blanks_or_mislabels_its_finished_rows():
     cli(*command).failed("trainer.max_epochs: 1 there, 2 now")
     assert rows("out") == before
     Path("grid.yaml").write_text(text.replace("grid:", "grid:\n  model.lr: [0.03, 0.01]"))
-    assert "4 runs, 2 already finished" in cli(*command).ok().out
+    assert "4 runs, 2 already finished" in cli_forking_its_runs(*command).ok().out
     assert [row["test_loss"] for row in rows("out")[:2]] == [row["test_loss"] for row in before]
 
 
@@ -82,7 +82,7 @@ def test_a_flag_cannot_override_what_a_sweep_varies(flag):
 def test_runs_side_by_side_end_as_they_would_in_turn_and_all_save_when_the_sweep_is_stopped():
     Path("grid.yaml").write_text(SWEEP.replace("[5, 99]", "[5]"))
     command = "sweep", "--config=grid.yaml", "--trainer.accelerator=cpu", "--trainer.callbacks=tests.faults.Fault"
-    cli(*command, "--output=alone").ok()
+    cli_forking_its_runs(*command, "--output=alone").ok()
     job = Started(*command, "--output=out", "--jobs=3", "--save_seconds=0", PAUSE=5)
     wait_for(lambda: len(list(Path("out").rglob("last.ckpt"))) == 3)
     job.process.terminate()
@@ -120,7 +120,7 @@ def test_every_shipped_sweep_runs_in_miniature(path):
         content["grid"][axis] = [values[0], values[-1]] if isinstance(values, list) and len(values) > 3 else values
     Path("small.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
     flags = "--trainer.max_steps=1", "--data.batch_size=2", "--model.stride=4", "--trainer.logger=false"
-    cli("sweep", "--config=small.yaml", "--output=out", *flags).ok()
+    cli_forking_its_runs("sweep", "--config=small.yaml", "--output=out", *flags).ok()
     found = rows("out")
     assert len(found) == math.prod(map(len, content["grid"].values()))
     assert {(row["status"], row["steps"]) for row in found} == {("finished", "1")}
