@@ -16,7 +16,8 @@ COMMAND_LINE = "the command line"
 _COMMON_FLAGS = f"""
   --config FILE               a YAML file, or a shipped one: sinusoids (the default), cifar10,
                               cifar10_few, cifar10_few_long, cifar10_resnet32, cifar100, stl10,
-                              folder, textures. Later ones win; flags win over all
+                              folder, folder_nin, textures, paper/NAME.
+                              Later ones win; flags win over all
   --model.backbone NAME       {backbones.CHOICES}
   --model.layer KIND          fracsrf, srf or conv
   --model.pretrained true     start a timm backbone from its published weights
