@@ -1,7 +1,7 @@
-# NiN on 100, 500 and 1,000 images of CIFAR-10. Each seed draws its own images, the same for both networks.
+# NiN on 40 to 1,000 images of CIFAR-10. Each seed draws its own images, the same for both networks.
 settings: {config: cifar10_few}
 grid:
-  data.per_class: [100, 50, 10]
+  data.per_class: [100, 50, 10, 4]
   network:
     fracsrf: {}
     plain: {model.layer: conv, data: {zoom: 0, mixup: 0.5, cutmix: 0}} # its best recipe of 20
