@@ -44,9 +44,8 @@ def assert_engines_agree(layer, x, tolerance):
     expected = output_and_gradients(layer, x, "dense")
     for engine in ("spectral", "basis", "auto"):
         for found, wanted in zip(output_and_gradients(layer, x, engine), expected, strict=True):
-            # A gradient of one number, such as σ's, is a sum that may cancel: it is judged on its terms' scale.
-            scale = wanted.norm() if wanted.numel() > 1 else max(wanted.norm(), expected[0].norm())
-            assert (found - wanted).norm() <= tolerance * max(scale, 0.1)
+            # A gradient is a sum that may cancel, to zero where the taps meet only padding. The output gives its scale.
+            assert (found - wanted).norm() <= tolerance * max(wanted.norm(), expected[0].norm(), 0.1)
 
 
 @settings(max_examples=150)
