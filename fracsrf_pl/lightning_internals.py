@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from lightning_fabric.utilities.cloud_io import _load
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.plugins import TorchSyncBatchNorm
@@ -41,15 +40,6 @@ def replace_layer_sync(trainer: Trainer, other: Any) -> None:
     """Where `sync_batchnorm` is on, have this convert the batch norms."""
     if isinstance(getattr(trainer.strategy, "_layer_sync", None), TorchSyncBatchNorm):
         trainer.strategy._layer_sync = other  # type: ignore[attr-defined]
-
-
-def outline_of_checkpoint(source: Any, weights_only: bool | None) -> dict[str, Any]:
-    """Without its tensors' values, from a path, a URL or an open file, which is left where it was."""
-    place = source.tell() if hasattr(source, "tell") else None
-    outline = _load(source, "meta", weights_only)
-    if place is not None:
-        source.seek(place)
-    return outline
 
 
 def type_hints(parser: LightningArgumentParser) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import io
 import pickle
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 
@@ -33,7 +33,7 @@ Checkpoint = dict[str, Any]
 Network = CNN | TextureNetwork
 
 
-def check_format(found: object, path: Path) -> None:
+def check_format(found: object, path: object) -> None:
     if not isinstance(found, int) or found > FORMAT:
         raise UserError(f"{path} has format {found}, and this release reads up to {FORMAT}. Upgrade fracsrf_pl.")
 
@@ -51,14 +51,22 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
     if not path.is_file():
         raise UserError(f"There is no checkpoint file {path}. A run keeps its own in checkpoints/last.ckpt.")
     try:
-        with zipfile.ZipFile(path) as archive:
-            if archive.testzip():  # torch does not check the sums that it writes
-                raise zipfile.BadZipFile
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise UserError(f"{path} names code to run, so it was not loaded. fracsrf_pl did not write it.") from error
+        with path.open("rb") as stream:
+            return checkpoint_in(stream, path)
     except PermissionError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def checkpoint_in(stream: BinaryIO, path: object, weights_only: bool = True) -> Checkpoint:
+    """The checkpoint that an open file holds, if it is whole and ours. `path` names it in an error."""
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            if archive.testzip():  # torch does not check the sums that it writes
+                raise zipfile.BadZipFile
+        stream.seek(0)
+        checkpoint = torch.load(stream, map_location="cpu", weights_only=weights_only)
+    except pickle.UnpicklingError as error:
+        raise UserError(f"{path} names code to run, so it was not loaded. fracsrf_pl did not write it.") from error
     except Exception as error:
         raise UserError(f"{path} is truncated, damaged or not a checkpoint. Restore it from a copy.") from error
     own = checkpoint.get(KEY) if isinstance(checkpoint, dict) else None

@@ -1,17 +1,18 @@
 """What the LightningModules share: a network, and how it is scored."""
 
+import io
 from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
 import torch
+from lightning_fabric.utilities.cloud_io import get_filesystem
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
 from torchmetrics.functional.classification import multiclass_confusion_matrix
 
 from fracsrf_pl.errors import RunError
 from fracsrf_pl.hardware import in_full_precision
-from fracsrf_pl.lightning_internals import outline_of_checkpoint
-from fracsrf_pl.models.checkpoints import FORMAT, KEY, check_format, model_settings
+from fracsrf_pl.models.checkpoints import FORMAT, KEY, checkpoint_in, model_settings
 from fracsrf_pl.models.loaders import images_and_labels, images_for_this_rank
 from fracsrf_pl.scores import class_rates, macro_averages
 from fracsrf_pl.spec import DataSpec, LabelledImages
@@ -41,11 +42,14 @@ class ScoredModule(LightningModule):
 
     @classmethod
     def load_from_checkpoint(cls, checkpoint_path: Any, *arguments: Any, **options: Any) -> Self:
-        """Lightning's own would give today's default to a setting that is newer than the checkpoint."""
-        outline = outline_of_checkpoint(checkpoint_path, options.get("weights_only"))
-        check_format(outline[KEY]["format"], checkpoint_path)
-        newer = {k: v for k, v in model_settings(outline).items() if k not in outline["hyper_parameters"]}
-        return super().load_from_checkpoint(checkpoint_path, *arguments, **newer | options)
+        """Lightning's own would load damaged weights, and give today's default to a setting newer than the file."""
+        if hasattr(checkpoint_path, "read"):
+            content = checkpoint_path.read()
+        else:
+            content = get_filesystem(checkpoint_path).cat_file(str(checkpoint_path))
+        checkpoint = checkpoint_in(io.BytesIO(content), checkpoint_path, options.get("weights_only") is not False)
+        newer = {k: v for k, v in model_settings(checkpoint).items() if k not in checkpoint["hyper_parameters"]}
+        return super().load_from_checkpoint(io.BytesIO(content), *arguments, **newer | options)
 
     def _record_settings(self) -> None:
         self.save_hyperparameters({"spec": dict(self.spec), **asdict(self.settings)}, logger=False)

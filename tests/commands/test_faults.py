@@ -9,6 +9,8 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from fracsrf_pl.errors import UserError
+from fracsrf_pl.models import ImageClassifier
 from fracsrf_pl.models.checkpoints import FORMAT, load_network
 from tests.running import TINY, Started, assert_same_weights, cli, into, last, results, saved, wait_for
 
@@ -153,6 +155,9 @@ def test_a_bad_checkpoint_is_named_and_left_as_it_is(tiny_run, damage, message):
     content = last("run").read_bytes()
     cli("fit", *TINY, into("run")).failed("last.ckpt", message)
     cli("test", "--ckpt_path", last("run")).failed("last.ckpt", message)
+    for load in (load_network, ImageClassifier.load_from_checkpoint):
+        with pytest.raises(UserError, match=f"last.ckpt.*{message}"):
+            load(last("run"))
     assert last("run").read_bytes() == content
     assert not Path("planted").exists()
 

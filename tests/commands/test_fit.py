@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -42,6 +43,12 @@ def test_help_does_not_import_torch(arguments):
 def test_every_setting_is_described_on_request():
     assert "Train on this share" in cli("fit", "--help_all").ok().out
     assert yaml.safe_load(cli("fit", "--config=stl10", "--print_config").ok().out)["data"]["batch_size"] == 50
+
+
+def test_the_help_and_the_manual_name_every_shipped_config():
+    shipped = {path.stem for path in CONFIGS if path.parent.name == "configs"}
+    for text in (cli("fit", "--help").ok().out, (ROOT / "docs" / "commands.md").read_text()):
+        assert shipped <= set(re.findall(r"\w+", re.search(r"a shipped (.*?)paper/NAME", text, re.S)[1]))
 
 
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: f"{path.parent.name}/{path.stem}")
