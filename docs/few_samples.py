@@ -1,19 +1,21 @@
 """Draws images/few_samples.png from the first table under "Few samples" in results.md."""
 
+import json
 import re
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 DOCS = Path(__file__).parent
+PLOT = DOCS / "images" / "few_samples.png"
 ALL_IMAGES = 50_000
 
 
-def table_columns() -> dict[str, tuple[str, ...]]:
+def table_columns() -> dict[str, list[str]]:
     section = (DOCS / "results.md").read_text(encoding="utf-8").partition("## Few samples")[2]
     lines = re.findall(r"(?:\|.*\n)+", section)[0].splitlines()
     header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
-    return dict(zip(header, zip(*rows, strict=True), strict=True))
+    return {name: [row[column] for row in rows] for column, name in enumerate(header)}
 
 
 def main() -> None:
@@ -30,7 +32,7 @@ def main() -> None:
     axes.minorticks_off()
     axes.grid(alpha=0.3)
     axes.legend()
-    figure.savefig(DOCS / "images" / "few_samples.png")
+    figure.savefig(PLOT, metadata={"Description": json.dumps(columns)})  # so that a test can tell when it is stale
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The docs' examples, run as written."""
 
+import json
 import os
 import re
 import runpy
@@ -7,6 +8,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from tests.running import ROOT, cli, cli_forking_its_runs
 from tests.samples import write_textures
@@ -50,6 +52,12 @@ def test_the_plain_trainer_example():
 def test_the_reference_pages_are_up_to_date():
     for page, text in runpy.run_path(str(ROOT / "docs" / "reference.py"))["pages"]().items():
         assert (ROOT / "docs" / page).read_text() == text, "Run python docs/reference.py"
+
+
+def test_the_few_sample_plot_was_drawn_from_its_table():
+    script = runpy.run_path(str(ROOT / "docs" / "few_samples.py"))
+    with Image.open(script["PLOT"]) as plot:
+        assert json.loads(plot.info["Description"]) == script["table_columns"](), "Run python docs/few_samples.py"
 
 
 def test_the_layer_examples():
