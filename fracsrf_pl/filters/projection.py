@@ -57,17 +57,16 @@ def best_mix(kernels: Tensor, atoms: Tensor) -> tuple[Tensor, Tensor]:
 def fit_to_inputs(weight: Tensor, atoms: Tensor, root: Tensor, fit: Fit) -> Tensor:
     """Codes that minimise the error in a layer's outputs, rather than in its weights.
 
-    `weight` is (groups, out, in · taps), and `root` is the upper Cholesky factor of the inverse covariance of the
+    `weight` is (groups, out, in · taps), and `root` is upper triangular, with root · rootᵀ the covariance of the
     input patches. Input channels are fitted in turn, and those still to come make up for each one's error, as in
     optimal brain surgeon. The result is (groups, out, in, code).
     """
-    weight, taps, codes = weight.clone(), atoms.shape[-1], []
+    carried, taps, codes = torch.zeros_like(weight), atoms.shape[-1], []
     for start in range(0, weight.shape[-1], taps):
         own, later = slice(start, start + taps), slice(start + taps, None)
-        whiten = torch.linalg.inv(root[:, own, own])
-        wanted = weight[..., own] @ whiten
-        code, made = fit(wanted, atoms @ whiten)
-        weight[..., later].baddbmm_(wanted - made, root[:, own, later], alpha=-1)
+        whiten = root[:, own, own]
+        code, made = fit(weight[..., own] @ whiten + carried[..., own], atoms @ whiten)
+        carried[..., later].baddbmm_(weight[..., own] - made @ torch.linalg.inv(whiten), root[:, own, later])
         codes.append(code)
     return torch.stack(codes, 2)
 

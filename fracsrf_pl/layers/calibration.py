@@ -29,10 +29,9 @@ def _refit(layer: Any, conv: nn.Conv2d, x: Tensor, wanted: Tensor) -> None:
         covariance, missed = patches @ patches.mT, (targets - weight @ patches) @ patches.mT
     energies = covariance.diagonal(dim1=1, dim2=2)
     energies += _DAMPING * energies.mean(1, keepdim=True) + 1e-6
-    # Factoring the reversed matrix gives the inverse's upper factor without forming the inverse.
-    upper = torch.linalg.cholesky(covariance.flip(1, 2)).flip(1, 2)
-    root = torch.linalg.solve_triangular(upper, torch.eye(upper.shape[1], device=x.device), upper=True)
-    layer.project((weight + missed @ root.mT @ root).view(conv.weight.shape), root)
+    lower = torch.linalg.cholesky(covariance.flip(1, 2))  # reversed, this is an upper factor of the covariance
+    change = torch.cholesky_solve(missed.flip(2).mT, lower).mT.flip(2)
+    layer.project((weight + change).reshape(conv.weight.shape), lower.flip(1, 2))
 
 
 @torch.no_grad()
