@@ -15,8 +15,8 @@ from fracsrf_pl.runs.roles import TRAINER_LEARNING
 COMMAND_LINE = "the command line"
 _COMMON_FLAGS = f"""
   --config FILE               a YAML file, or a shipped one: sinusoids (the default), cifar10,
-                              cifar10_few, cifar10_few_long, cifar10_resnet32, cifar100, stl10,
-                              folder, folder_nin, textures, paper/NAME.
+                              cifar10_few, cifar10_few_long, cifar10_few_longer, cifar10_resnet32,
+                              cifar100, stl10, folder, folder_nin, textures, paper/NAME.
                               Later ones win; flags win over all
   --model.backbone NAME       {backbones.CHOICES}
   --model.layer KIND          fracsrf, srf or conv
