@@ -19,6 +19,7 @@ needs_compiler = pytest.mark.skipif(torch.__version__ < (2, 10), reason="this to
 TINY = [
     "--config=sinusoids",
     "--model.backbone=nin",
+    "--model.stride=2",
     "--model.dropout=0.2",
     "--model.lr=0.005",
     "--model.sigma_lr=0.03",

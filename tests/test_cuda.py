@@ -12,7 +12,8 @@ from fracsrf_pl.models import ImageClassifier
 from tests.running import TINY, assert_same_weights, cli, into, last, results
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-ON_GPU = [*TINY, "--trainer.accelerator=gpu"]
+FINE = [*TINY, "--model.stride=1"]  # so that the pools have more than a pixel to give
+ON_GPU = [*FINE, "--trainer.accelerator=gpu"]
 
 
 def probabilities(path):
@@ -35,7 +36,7 @@ def test_a_model_learns_on_a_gpu_and_scores_the_same_without_one(config, texture
 
 def test_a_gpu_learns_what_the_cpu_does():
     plain = "--model.dropout=0", "--model.optimizer=sgd", "--trainer.max_steps=3"
-    cli("fit", *TINY, *plain, into("cpu")).ok()
+    cli("fit", *FINE, *plain, into("cpu")).ok()
     cli("fit", *ON_GPU, *plain, into("gpu"), NVIDIA_TF32_OVERRIDE=0).ok()
     assert results("gpu")["test_loss"] == pytest.approx(results("cpu")["test_loss"], abs=1e-3)
     assert_same_weights("cpu", "gpu", tolerance=1e-3)

@@ -224,4 +224,4 @@ def test_a_batch_of_one_image_trains_or_is_explained():
     command = "fit", *TINY, "--data.batch_size=1", "--trainer.max_steps=2"
     cli(*command, "--model.stride=4").failed("data.batch_size")
     assert not Path("runs").exists()
-    cli(*command).ok()
+    cli(*command, "--model.stride=1").ok()
