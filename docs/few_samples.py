@@ -15,7 +15,7 @@ def table_columns() -> dict[str, list[str]]:
     section = (DOCS / "results.md").read_text(encoding="utf-8").partition("## Few samples")[2]
     lines = re.findall(r"(?:\|.*\n)+", section)[0].splitlines()
     header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
-    return {name: [row[column] for row in rows] for column, name in enumerate(header)}
+    return {name: cells for name, *cells in zip(header, *rows, strict=True)}
 
 
 def main() -> None:
